@@ -1,0 +1,1 @@
+//! The four PROGRS traits, their registry, the reward pipeline and the default components.

@@ -1,0 +1,3 @@
+//! The `progrs` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The PROGRS trainer: rollouts, loss, optimiser, checkpoints and evaluation.

@@ -1,0 +1,1 @@
+//! Configs, problem files, run folders and statistics for progrs.
