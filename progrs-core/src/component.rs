@@ -82,7 +82,9 @@ impl ParamError {
         let known: Vec<&str> =
             schema["properties"].as_object().into_iter().flat_map(|p| p.keys().map(String::as_str)).collect();
         match params.keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(Self::new(key, format!("unknown parameter `{key}`{}", did_you_mean(key, &known)))),
+            Some(key) => {
+                Err(Self::new(key, format!("unknown parameter `{key}`{}", did_you_mean(key, &known))))
+            }
             None => Ok(()),
         }
     }

@@ -4,9 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::advantage::OutcomeAdvantage;
-use crate::{
-    Context, Descriptor, Instance, Kind, Params, Pipeline, PipelineError, Registry, did_you_mean,
-};
+use crate::{Context, Descriptor, Instance, Kind, Params, Pipeline, PipelineError, Registry, did_you_mean};
 
 /// Up to this λ_PRM, the default advantage and centering never rank a wrong rollout above a right one.
 const SAFE_LAMBDA_PRM: f64 = 1.4;
@@ -135,7 +133,9 @@ impl RewardConfig {
     pub fn build(&self, registry: &Registry, context: &Context) -> Result<Pipeline, PipelineError> {
         let config = self.resolve(registry)?;
         if config.lambda_prm > SAFE_LAMBDA_PRM {
-            tracing::warn!("with reward.lambda_prm above {SAFE_LAMBDA_PRM}, a wrong rollout can outrank a right one");
+            tracing::warn!(
+                "with reward.lambda_prm above {SAFE_LAMBDA_PRM}, a wrong rollout can outrank a right one"
+            );
         }
         let build = |kind| -> Result<(String, Instance), PipelineError> {
             let component = config.find(kind, registry)?;

@@ -7,7 +7,8 @@ use crate::centering::IncorrectMean;
 use crate::coherence::Windowed;
 use crate::{
     Advantage, Assessment, Centering, CoherencePolicy, ConfigError, Error, Failure, Group, Instance, Item,
-    OnError, OutcomeVerifier, ProcessScorer, RewardConfig, Rollout, Scored, ScoredGroup, Verdict, split_steps,
+    OnError, OutcomeVerifier, ProcessScorer, RewardConfig, Rollout, Scored, ScoredGroup, Verdict,
+    split_steps,
 };
 
 /// Why a pipeline could not be built or run.
@@ -45,7 +46,9 @@ impl<T: ?Sized> Stage<T> {
         }
         match call(&self.inner) {
             Ok(results) if results.len() == expected => Ok(results),
-            Ok(results) => Err(self.fault(format!("it returned {} results for {expected} rollouts", results.len()))),
+            Ok(results) => {
+                Err(self.fault(format!("it returned {} results for {expected} rollouts", results.len())))
+            }
             Err(cause) => Err(self.fault(cause)),
         }
     }
@@ -168,7 +171,8 @@ impl Pipeline {
                 }
             }
             let mut advantages = self.advantages(&correct, &process, &penalties)?.into_iter();
-            let mut join = |assessment| Scored { assessment, advantage: advantages.next().expect("one each") };
+            let mut join =
+                |assessment| Scored { assessment, advantage: advantages.next().expect("one each") };
             Ok(ScoredGroup { rollouts: assessments.into_iter().map(|a| a.map(&mut join)).collect() })
         };
         groups.iter().zip(self.assess(groups)?).map(finish).collect()
@@ -185,9 +189,12 @@ impl Pipeline {
         self.per_rollout(groups, |rollouts| {
             let verdicts = self.verdicts(rollouts)?;
             let step_scores = self.step_scores(rollouts)?;
-            let scored: Vec<&[f64]> = step_scores.iter().flatten().map(|p| &p[..]).filter(|p| !p.is_empty()).collect();
+            let scored: Vec<&[f64]> =
+                step_scores.iter().flatten().map(|p| &p[..]).filter(|p| !p.is_empty()).collect();
             let mut process = self.coherence.call(scored.len(), |c| c.aggregate(&scored))?.into_iter();
-            let mut assess = |rollout: &Rollout, verdict: Result<Verdict, Failure>, step_scores: Result<_, Failure>| {
+            let mut assess = |rollout: &Rollout,
+                              verdict: Result<Verdict, Failure>,
+                              step_scores: Result<_, Failure>| {
                 let step_scores: Vec<f64> = step_scores?;
                 let process = if step_scores.is_empty() { 0.0 } else { process.next().expect("one each") };
                 Ok(Assessment {
@@ -212,11 +219,21 @@ impl Pipeline {
         one_each("penalties", Some(penalties.len()).filter(|&n| n > 0), correct.len(), 0)?;
         let centered = self.centering.call(correct.len(), |c| c.center(process, correct))?;
         if let Some(index) = centered.iter().position(|s| !s.is_finite()) {
-            return Err(self.centering.fault(format!("it returned {} for rollout {}", centered[index], index + 1)));
+            return Err(self.centering.fault(format!(
+                "it returned {} for rollout {}",
+                centered[index],
+                index + 1
+            )));
         }
-        let reward = |(index, &right): (usize, &bool)| f64::from(u8::from(right)) + penalties.get(index).unwrap_or(&0.0);
+        let reward = |(index, &right): (usize, &bool)| {
+            f64::from(u8::from(right)) + penalties.get(index).unwrap_or(&0.0)
+        };
         let rewards: Vec<f64> = correct.iter().enumerate().map(reward).collect();
-        let combine = |(outcome, centered)| Advantage { centered, outcome, total: outcome + self.lambda_prm * centered };
+        let combine = |(outcome, centered)| Advantage {
+            centered,
+            outcome,
+            total: outcome + self.lambda_prm * centered,
+        };
         Ok(self.advantage.of(&rewards).into_iter().zip(centered).map(combine).collect())
     }
 
@@ -241,7 +258,9 @@ impl Pipeline {
         let completions = groups.iter().flat_map(|group| &group.completions);
         let steps: Vec<Vec<&str>> = completions.map(|text| split_steps(text, &self.step_separator)).collect();
         let mut rollouts = Vec::with_capacity(steps.len());
-        for (at, Group { problem, answer, completions, scores, penalties, columns }) in groups.iter().enumerate() {
+        for (at, Group { problem, answer, completions, scores, penalties, columns }) in
+            groups.iter().enumerate()
+        {
             one_each("lists of scores", scores.as_ref().map(Vec::len), completions.len(), at)?;
             one_each("penalties", Some(penalties.len()).filter(|&n| n > 0), completions.len(), at)?;
             for (index, completion) in completions.iter().enumerate() {
@@ -272,7 +291,12 @@ fn in_unit_range(score: f64) -> Item<f64> {
     if (0.0..=1.0).contains(&score) { Ok(score) } else { Err(format!("the score {score} is not in [0, 1]")) }
 }
 
-fn one_each(what: &'static str, found: Option<usize>, expected: usize, group: usize) -> Result<(), PipelineError> {
+fn one_each(
+    what: &'static str,
+    found: Option<usize>,
+    expected: usize,
+    group: usize,
+) -> Result<(), PipelineError> {
     match found {
         Some(found) if found != expected => Err(PipelineError::Length { what, found, expected, group }),
         _ => Ok(()),

@@ -28,7 +28,8 @@ pub(super) fn check_calculations(text: &str) -> Option<bool> {
     let mut verdict = None;
     for line in text.lines() {
         let line = line.trim_start();
-        let tokens = drop_units(&tokenize(line.strip_prefix("- ").or(line.strip_prefix("* ")).unwrap_or(line)));
+        let tokens =
+            drop_units(&tokenize(line.strip_prefix("- ").or(line.strip_prefix("* ")).unwrap_or(line)));
         for run in tokens.split(|token| matches!(token, Token::Word | Token::Break)) {
             let sides: Vec<_> = run.split(|token| *token == Token::Equals).collect();
             for right in sides.windows(2).filter_map(|pair| check(pair[0], pair[1])) {
@@ -47,10 +48,15 @@ fn check(left: &[Token], right: &[Token]) -> Option<bool> {
     let error = (evaluate(left)? - evaluate(right)?).abs();
     // A decimal result may be rounded at its last digit.
     let places = match right {
-        [Token::Number(n)] | [Token::Symbol('-'), Token::Number(n)] => n.split_once('.').map(|(_, d)| d.len()),
+        [Token::Number(n)] | [Token::Symbol('-'), Token::Number(n)] => {
+            n.split_once('.').map(|(_, d)| d.len())
+        }
         _ => None,
     };
-    Some(error.is_zero() || places.is_some_and(|n| error * RBig::from(UBig::from(10u8).pow(n) * 2u8) <= RBig::ONE))
+    Some(
+        error.is_zero()
+            || places.is_some_and(|n| error * RBig::from(UBig::from(10u8).pow(n) * 2u8) <= RBig::ONE),
+    )
 }
 
 fn tokenize(line: &str) -> Vec<Token<'_>> {
@@ -83,7 +89,9 @@ fn tokenize(line: &str) -> Vec<Token<'_>> {
                 };
                 (token, length)
             }
-            'x' if after_number && rest[1..].trim_start_matches([' ', '$']).starts_with(|c: char| c.is_ascii_digit()) => {
+            'x' if after_number
+                && rest[1..].trim_start_matches([' ', '$']).starts_with(|c: char| c.is_ascii_digit()) =>
+            {
                 (Some(Token::Symbol('*')), 1)
             }
             c if c.is_alphabetic() => {
@@ -210,7 +218,8 @@ impl Parser<'_> {
         }
         let [Token::Number(text), rest @ ..] = self.rest else { return None };
         self.rest = rest;
-        let (whole, decimals) = Some(text).filter(|t| t.len() <= MAX_DIGITS).map(|t| t.split_once('.').unwrap_or((t, "")))?;
+        let (whole, decimals) =
+            Some(text).filter(|t| t.len() <= MAX_DIGITS).map(|t| t.split_once('.').unwrap_or((t, "")))?;
         let digits = (whole.replace(',', "") + decimals).parse().ok()?;
         Some(RBig::from_parts(digits, UBig::from(10u8).pow(decimals.len())))
     }
@@ -238,8 +247,17 @@ mod tests {
             "2^10 = **1024**",
             "Step 1: x = 9 − 4 = 5",
         ];
-        let wrong = ["7 + 6 = 14", "2 / 3 = 0.66", "7 / 2 = 3", "1 + 1 = 2, and 2 + 2 = 5", "1 + 2 = 3 + 4 = 7"];
-        let none = ["5 = 5", "2x + 3 = 7", "x - 3 + 1 = 7", r"\sqrt{4} + 1 = 3", "1 / 0 = 1", "9^9^9 = 1", "3! + 1 = 7"];
+        let wrong =
+            ["7 + 6 = 14", "2 / 3 = 0.66", "7 / 2 = 3", "1 + 1 = 2, and 2 + 2 = 5", "1 + 2 = 3 + 4 = 7"];
+        let none = [
+            "5 = 5",
+            "2x + 3 = 7",
+            "x - 3 + 1 = 7",
+            r"\sqrt{4} + 1 = 3",
+            "1 / 0 = 1",
+            "9^9^9 = 1",
+            "3! + 1 = 7",
+        ];
         for (texts, expected) in [(&right[..], Some(true)), (&wrong, Some(false)), (&none, None)] {
             for text in texts {
                 assert_eq!(check_calculations(text), expected, "{text}");
