@@ -1,12 +1,27 @@
 //! A trainable Llama, Qwen2 and Qwen3 decoder on fused ops.
+//!
+//! From the top: [`ModelFiles`] finds a model and [`Decoder`] loads it; [`Sampler`] draws rollouts from it;
+//! [`Decoder::backward`] takes the gradient of a packed [`Batch`], and [`AdamW`] applies it. The decoder is
+//! written on the ops in `ops/`, and those on the CPU loops in `kernels/`.
 
 mod architecture;
+mod batch;
 mod chat_template;
+mod decoder;
 mod error;
 mod files;
+mod kernels;
+mod ops;
+mod optimizer;
+mod sampler;
 mod tokenizer;
 
 pub use architecture::Architecture;
+pub use batch::{Batch, Continuations, common_start};
+pub use decoder::{Decoder, LOGIT_CHUNK, Parameter};
 pub use error::{Error, Result};
 pub use files::{LoraSpec, ModelFiles, TensorFiles, write_tensors};
+pub use kernels::{Precision, has_native_bf16, instruction_set};
+pub use optimizer::{AdamSettings, AdamW};
+pub use sampler::{Generation, Request, Sampler, Sampling};
 pub use tokenizer::{Prompt, Tokenizer};

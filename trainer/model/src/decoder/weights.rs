@@ -1,0 +1,162 @@
+//! Where a decoder's weights come from, and which of them are trained.
+
+use candle_core::{DType, Device, Tensor};
+use rand::{Rng, SeedableRng};
+use rayon::prelude::*;
+
+use super::Decoder;
+use super::layer::Layer;
+use super::parts::{Linear, Lora, Norm, Parameter};
+use crate::ops::linear;
+use crate::{Architecture, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
+
+impl Decoder {
+    /// Loads a frozen model. An adapter folder is merged into its base model.
+    pub fn load(files: &ModelFiles, precision: Precision) -> Result<Self> {
+        let (architecture, weights) = (files.architecture()?, files.weights()?);
+        let Architecture { hidden_size: hidden, intermediate_size: mlp, head_dim, vocab_size, .. } =
+            architecture;
+        let (q, kv) = (architecture.heads * head_dim, architecture.kv_heads * head_dim);
+        let parameter = |name: String, shape: &[usize]| -> Result<_> {
+            let value = weights.read(&name, shape)?;
+            Ok(Parameter::frozen(name, value))
+        };
+        let norm = |name: String, width| -> Result<_> {
+            Ok(Norm {
+                weight: parameter(name + ".weight", &[width])?,
+                epsilon: architecture.rms_norm_eps as f32,
+            })
+        };
+        let layer = |index: usize| {
+            let name = |part: &str| format!("model.layers.{index}.{part}");
+            let linear = |part: &str, outputs, inputs, bias: bool| -> Result<_> {
+                let weight = parameter(name(part) + ".weight", &[outputs, inputs])?;
+                let bias = bias.then(|| parameter(name(part) + ".bias", &[outputs])).transpose()?;
+                Ok(Linear { weight, bias, lora: None, precision })
+            };
+            let qk_norms = || -> Result<_> {
+                Ok([norm(name("self_attn.q_norm"), head_dim)?, norm(name("self_attn.k_norm"), head_dim)?])
+            };
+            Ok(Layer {
+                input_norm: norm(name("input_layernorm"), hidden)?,
+                q: linear("self_attn.q_proj", q, hidden, architecture.qkv_bias)?,
+                k: linear("self_attn.k_proj", kv, hidden, architecture.qkv_bias)?,
+                v: linear("self_attn.v_proj", kv, hidden, architecture.qkv_bias)?,
+                qk_norms: architecture.qk_norm.then(qk_norms).transpose()?,
+                o: linear("self_attn.o_proj", hidden, q, architecture.output_bias)?,
+                mlp_norm: norm(name("post_attention_layernorm"), hidden)?,
+                gate: linear("mlp.gate_proj", mlp, hidden, architecture.mlp_bias)?,
+                up: linear("mlp.up_proj", mlp, hidden, architecture.mlp_bias)?,
+                down: linear("mlp.down_proj", hidden, mlp, architecture.mlp_bias)?,
+            })
+        };
+        let table = |name: &str| parameter(name.into(), &[vocab_size, hidden]);
+        let mut decoder = Self {
+            embedding: table("model.embed_tokens.weight")?,
+            layers: (0..architecture.layers).into_par_iter().map(layer).collect::<Result<_>>()?,
+            norm: norm("model.norm".into(), hidden)?,
+            head: (!architecture.tied_embeddings).then(|| table("lm_head.weight")).transpose()?,
+            architecture,
+            precision,
+        };
+        if let Some((spec, adapter)) = files.adapter()? {
+            decoder.add_lora(&spec, 0)?;
+            decoder.restore(&adapter)?;
+            decoder.merge_lora()?;
+        }
+        Ok(decoder)
+    }
+
+    /// Trains every weight.
+    pub fn train_all(&mut self) -> Result<()> {
+        Ok(self.parameters().into_iter().try_for_each(Parameter::unfreeze)?)
+    }
+
+    /// Adds trained adapters to the projections that `spec` names, started as PEFT starts them: `lora_A`
+    /// uniform within ±1/√inputs, and `lora_B` zero.
+    pub fn add_lora(&mut self, spec: &LoraSpec, seed: u64) -> Result<()> {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        for linear in self.layers.iter_mut().flat_map(Layer::linears) {
+            let module = linear.weight.name.trim_end_matches(".weight");
+            if !spec.targets.iter().any(|target| module == target || module.ends_with(&format!(".{target}")))
+            {
+                continue;
+            }
+            let (outputs, inputs) = linear.weight.value.dims2()?;
+            let bound = 1.0 / (inputs as f32).sqrt();
+            let a = (0..spec.rank * inputs).map(|_| rng.random_range(-bound..bound)).collect();
+            let mut lora = Lora {
+                a: Parameter::frozen(
+                    format!("{module}.lora_A.weight"),
+                    Tensor::from_vec(a, (spec.rank, inputs), &Device::Cpu)?,
+                ),
+                b: Parameter::frozen(
+                    format!("{module}.lora_B.weight"),
+                    Tensor::zeros((outputs, spec.rank), DType::F32, &Device::Cpu)?,
+                ),
+                scale: spec.alpha / spec.rank as f64,
+            };
+            lora.a.unfreeze()?;
+            lora.b.unfreeze()?;
+            linear.lora = Some(lora);
+        }
+        Ok(())
+    }
+
+    fn merge_lora(&mut self) -> Result<()> {
+        for Linear { weight, lora, .. } in self.layers.iter_mut().flat_map(Layer::linears) {
+            if let Some(Lora { a, b, scale }) = lora.take() {
+                linear::input_grad(
+                    &(b.value * scale)?,
+                    &a.value,
+                    Some(weight.value.clone()),
+                    Precision::F32,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A frozen copy of the model as it is now. Weights that are frozen here too are shared, not copied.
+    pub fn snapshot(&self) -> Result<Self> {
+        let mut copy = Self {
+            architecture: self.architecture.clone(),
+            precision: self.precision,
+            embedding: self.embedding.clone(),
+            layers: self.layers.clone(),
+            norm: self.norm.clone(),
+            head: self.head.clone(),
+        };
+        for parameter in copy.trained() {
+            *parameter = Parameter::frozen(parameter.name.clone(), parameter.value.copy()?);
+        }
+        Ok(copy)
+    }
+
+    /// The trained parameters, always in the same order.
+    pub fn trained(&mut self) -> Vec<&mut Parameter> {
+        self.parameters().into_iter().filter(|parameter| parameter.grad.is_some()).collect()
+    }
+
+    /// The trained weights by name: what a checkpoint, a saved model or an adapter holds.
+    pub fn trained_tensors(&mut self) -> Vec<(String, Tensor)> {
+        self.trained()
+            .into_iter()
+            .map(|parameter| (parameter.name.clone(), parameter.value.clone()))
+            .collect()
+    }
+
+    /// Replaces the trained weights with those of the same names in `files`.
+    pub fn restore(&mut self, files: &TensorFiles) -> Result<()> {
+        for parameter in self.trained() {
+            parameter.value = files.read(&parameter.name, parameter.value.dims())?;
+            parameter.refresh();
+        }
+        Ok(())
+    }
+
+    fn parameters(&mut self) -> Vec<&mut Parameter> {
+        let layers = self.layers.iter_mut().flat_map(Layer::parameters);
+        [&mut self.embedding, &mut self.norm.weight].into_iter().chain(&mut self.head).chain(layers).collect()
+    }
+}

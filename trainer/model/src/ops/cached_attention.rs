@@ -1,0 +1,157 @@
+//! Attention for one new token per sequence, over cached keys and values.
+
+use std::sync::Arc;
+
+use candle_core::{Result, Tensor};
+use rayon::prelude::*;
+
+use super::attention::{Heads, Qkv};
+use super::storage::{output, read};
+use crate::kernels::vector::softmax;
+use crate::kernels::wide;
+
+/// Tokens in a page, and the width of the strips that attention works in.
+const PAGE: usize = 32;
+
+type Strip = [f32; PAGE];
+
+/// One key head of up to [`PAGE`] tokens.
+#[derive(Clone)]
+struct Page {
+    /// A strip of tokens for each dimension, so that scores need no sum across a vector.
+    keys: Box<[Strip]>,
+    /// For each [`PAGE`] dimensions, a strip for each token.
+    values: Box<[Strip]>,
+}
+
+/// One layer's keys and values for a run of tokens.
+#[derive(Clone, Default)]
+pub(crate) struct LayerCache {
+    tokens: usize,
+    /// By page, then by key head.
+    pages: Vec<Page>,
+}
+
+impl LayerCache {
+    /// Appends tokens, given as rows of all key heads.
+    pub fn extend(&mut self, k: &[f32], v: &[f32], Heads { kv_heads, dim, .. }: Heads) {
+        for (k, v) in k.chunks(kv_heads * dim).zip(v.chunks(kv_heads * dim)) {
+            let slot = self.tokens % PAGE;
+            if slot == 0 {
+                let strips = |count| vec![[0.0; PAGE]; count].into();
+                self.pages.extend(
+                    (0..kv_heads)
+                        .map(|_| Page { keys: strips(dim), values: strips(dim.next_multiple_of(PAGE)) }),
+                );
+            }
+            let pages = self.pages[self.tokens / PAGE * kv_heads..].iter_mut();
+            for ((page, k), v) in pages.zip(k.chunks(dim)).zip(v.chunks(dim)) {
+                page.keys.iter_mut().zip(k).for_each(|(strip, &k)| strip[slot] = k);
+                for (strips, v) in page.values.chunks_mut(PAGE).zip(v.chunks(PAGE)) {
+                    strips[slot][..v.len()].copy_from_slice(v);
+                }
+            }
+            self.tokens += 1;
+        }
+    }
+
+    /// One key head's pages, each with its number of tokens.
+    fn pages(&self, head: usize, kv_heads: usize) -> impl Iterator<Item = (&Page, usize)> {
+        self.pages
+            .chunks(kv_heads)
+            .enumerate()
+            .map(move |(index, pages)| (&pages[head], PAGE.min(self.tokens - index * PAGE)))
+    }
+}
+
+/// What one sequence has seen, by layer.
+#[derive(Clone)]
+pub(crate) struct Cache {
+    /// The runs of its prompt, which other sequences share.
+    pub shared: Vec<Arc<Vec<LayerCache>>>,
+    pub own: Vec<LayerCache>,
+}
+
+/// Appends row i of the keys and values to `caches[i]`, and attends over all that it then holds.
+pub(crate) fn forward(qkv: &Qkv, caches: &mut [&mut Cache], layer: usize, heads: Heads) -> Result<Tensor> {
+    let Heads { kv_heads, group, dim } = heads;
+    let (q, k, v) = (&*read(&qkv.q)?, &*read(&qkv.k)?, &*read(&qkv.v)?);
+    let (kv_width, q_width) = (kv_heads * dim, kv_heads * group * dim);
+    output(qkv.q.shape(), |y| {
+        let rows = (
+            y.par_chunks_mut(q_width),
+            q.par_chunks(q_width),
+            k.par_chunks(kv_width),
+            v.par_chunks(kv_width),
+            caches,
+        );
+        rows.into_par_iter().for_each(|(y, q, k, v, cache)| {
+            cache.own[layer].extend(k, v, heads);
+            let runs = cache.shared.iter().map(|run| &run[layer]).chain([&cache.own[layer]]);
+            for (head, (y, q)) in y.chunks_mut(group * dim).zip(q.chunks(group * dim)).enumerate() {
+                let pages: Vec<_> = runs.clone().flat_map(|run| run.pages(head, kv_heads)).collect();
+                // Three query heads at a time fill the registers, and read each page once.
+                for (y, q) in y.chunks_mut(3 * dim).zip(q.chunks(3 * dim)) {
+                    wide(
+                        #[inline(always)]
+                        || match q.len() / dim {
+                            3 => attend::<3>(y, q, &pages, heads),
+                            2 => attend::<2>(y, q, &pages, heads),
+                            _ => attend::<1>(y, q, &pages, heads),
+                        },
+                    );
+                }
+            }
+        })
+    })
+}
+
+/// `H` query heads over the pages of their key head.
+#[inline(always)]
+fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], heads: Heads) {
+    let (dim, context) = (heads.dim, pages.iter().map(|(_, tokens)| tokens).sum::<usize>());
+    let stride = context + PAGE;
+    let mut p = vec![0.0; H * stride];
+    let mut first = 0;
+    for (page, tokens) in pages {
+        let scores = weigh::<H>([[0.0; PAGE]; H], q, dim, &page.keys);
+        for head in 0..H {
+            p[head * stride + first..][..PAGE].copy_from_slice(&scores[head]);
+        }
+        first += tokens;
+    }
+    for row in p.chunks_mut(stride) {
+        softmax(&mut row[..context], heads.scale());
+    }
+    for start in (0..dim).step_by(PAGE) {
+        let (mut sums, mut first) = ([[0.0; PAGE]; H], 0);
+        for &(page, tokens) in pages {
+            sums = weigh(sums, &p[first..], stride, &page.values[start..start + tokens]);
+            first += tokens;
+        }
+        let (sums, width) = (std::hint::black_box(sums), PAGE.min(dim - start));
+        for head in 0..H {
+            y[head * dim + start..][..width].copy_from_slice(&sums[head][..width]);
+        }
+    }
+}
+
+/// Adds to each head's sums the strips, weighted by that head's row of `weights`.
+#[inline(always)]
+fn weigh<const H: usize>(
+    mut sums: [Strip; H],
+    weights: &[f32],
+    stride: usize,
+    strips: &[Strip],
+) -> [Strip; H] {
+    let weights: [&[f32]; H] = std::array::from_fn(|head| &weights[head * stride..][..strips.len()]);
+    for (index, strip) in strips.iter().enumerate() {
+        for head in 0..H {
+            let weight = weights[head][index];
+            for lane in 0..PAGE {
+                sums[head][lane] = weight.mul_add(strip[lane], sums[head][lane]);
+            }
+        }
+    }
+    sums
+}
