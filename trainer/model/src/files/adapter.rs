@@ -24,21 +24,25 @@ const MODULES: [(&str, &str); 7] = [
     ("mlp", "down_proj"),
 ];
 
-/// Options of PEFT's `LoraConfig` that make an adapter something other than `W + alpha / r · B · A`.
-const VARIANTS: [&str; 12] = [
-    "use_dora",
-    "use_qalora",
-    "rank_pattern",
-    "alpha_pattern",
-    "lora_bias",
-    "modules_to_save",
-    "layers_to_transform",
-    "layer_replication",
-    "trainable_token_indices",
-    "target_parameters",
-    "alora_invocation_tokens",
-    "arrow_config",
-];
+/// Whether an option of PEFT's `LoraConfig` makes an adapter something other than `W + scale · B · A`.
+///
+/// Each release adds variants, named `use_…` or `…_config`.
+fn is_variant(key: &str) -> bool {
+    let named = [
+        "rank_pattern",
+        "alpha_pattern",
+        "lora_bias",
+        "modules_to_save",
+        "layers_to_transform",
+        "layer_replication",
+        "trainable_token_indices",
+        "target_parameters",
+        "alora_invocation_tokens",
+    ];
+    let harmless = ["use_rslora", "eva_config"];
+    named.contains(&key)
+        || ((key.starts_with("use_") || key.ends_with("_config")) && !harmless.contains(&key))
+}
 
 /// The shape of a LoRA adapter: each target's weight becomes `W + alpha / rank · B · A`.
 #[derive(Debug, Clone, PartialEq)]
@@ -76,7 +80,7 @@ impl AdapterConfig {
                 return Err(Error::unsupported(path, format!("an adapter with `{key}` = \"{value}\"")));
             }
         }
-        if let Some(key) = VARIANTS.iter().find(|key| json::is_set(&object, key)) {
+        if let Some(key) = object.keys().find(|key| is_variant(key) && json::is_set(&object, key)) {
             return Err(Error::unsupported(path, format!("an adapter with `{key}`")));
         }
         json::typed(path, &object)
