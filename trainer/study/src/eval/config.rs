@@ -55,8 +55,16 @@ impl EvalConfig {
             false => Err(ConfigError { key: format!("eval.{key}"), message: message.into() }),
         };
         let Self { samples, temperature, top_p, .. } = *self;
-        require((1..=MAX_SAMPLES).contains(&samples), "samples", &format!("must be from 1 to {MAX_SAMPLES}"))?;
-        require(temperature.is_finite() && temperature >= 0.0, "temperature", "must be a finite number of at least 0")?;
+        require(
+            (1..=MAX_SAMPLES).contains(&samples),
+            "samples",
+            &format!("must be from 1 to {MAX_SAMPLES}"),
+        )?;
+        require(
+            temperature.is_finite() && temperature >= 0.0,
+            "temperature",
+            "must be a finite number of at least 0",
+        )?;
         let alike = "greedy completions are all alike, so more than 1 needs an `eval.temperature` above 0";
         require(samples == 1 || temperature > 0.0, "samples", alike)?;
         require(top_p > 0.0 && top_p <= 1.0, "top_p", "must be above 0 and at most 1")?;

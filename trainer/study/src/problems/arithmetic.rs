@@ -44,7 +44,9 @@ impl Arithmetic {
         let (split, usual_count) = match table.split.as_deref() {
             Some("train") | None => (Split::Train, 10_000),
             Some("test") => (Split::Test, 200),
-            Some(other) => return Err(format!("unknown split `{other}`{}", did_you_mean(other, &["train", "test"]))),
+            Some(other) => {
+                return Err(format!("unknown split `{other}`{}", did_you_mean(other, &["train", "test"])));
+            }
         };
         let (count, numbers) = (table.count.unwrap_or(usual_count), table.numbers.unwrap_or(4));
         let (min, max) = (table.min.unwrap_or(1), table.max.unwrap_or(9));
@@ -70,7 +72,9 @@ impl Arithmetic {
         let (mut problems, mut seen, mut misses) = (Vec::new(), HashSet::new(), 0);
         while problems.len() < self.count {
             match self.draw(&mut rng) {
-                Some(drawn) if Split::of(&drawn.problem) == self.split && seen.insert(drawn.problem.clone()) => {
+                Some(drawn)
+                    if Split::of(&drawn.problem) == self.split && seen.insert(drawn.problem.clone()) =>
+                {
                     problems.push(drawn);
                     misses = 0;
                 }

@@ -63,9 +63,12 @@ impl HubData {
 
     /// The shards of the one table that `subset` and `split` leave.
     pub(super) fn choose(&self, mut files: Vec<String>) -> Result<Vec<String>, DataError> {
-        let has_extension = |file: &str, extension: &str| Path::new(file).extension().is_some_and(|e| e == extension);
+        let has_extension =
+            |file: &str, extension: &str| Path::new(file).extension().is_some_and(|e| e == extension);
         files.retain(|file| EXTENSIONS.iter().any(|extension| has_extension(file, extension)));
-        files.retain(|file| stays_inside(file) && !METADATA.iter().any(|name| Path::new(file).ends_with(name)));
+        files.retain(|file| {
+            stays_inside(file) && !METADATA.iter().any(|name| Path::new(file).ends_with(name))
+        });
         files.sort();
         let is_wanted = |file: &&String| {
             let in_subset = |subset: &String| file.split('/').rev().skip(1).any(|folder| folder == subset);
@@ -83,7 +86,9 @@ impl HubData {
             Some(best) if tables.len() == 1 => {
                 Ok(wanted.into_iter().filter(|file| has_extension(file, best)).cloned().collect())
             }
-            Some(_) => Err(self.error(format!("choose with `split`, `subset` or `file` among {}", list(wanted)))),
+            Some(_) => {
+                Err(self.error(format!("choose with `split`, `subset` or `file` among {}", list(wanted))))
+            }
             None if files.is_empty() => Err(self.error("it has no Parquet, JSON, CSV or TSV file")),
             None => Err(self.error(format!(
                 "no file has that `split` and `subset`; its files are {}",

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use crate::rows::{Cell, Fields};
 
 /// The usual names, in ranks. The first rank that a file has decides, and its columns must agree.
-const PROBLEM: &[&[&str]] = &[&["problem", "question"], &["prompt", "messages", "query", "input", "instruction"]];
+const PROBLEM: &[&[&str]] =
+    &[&["problem", "question"], &["prompt", "messages", "query", "input", "instruction"]];
 pub(super) const ANSWER: &[&[&str]] = &[
     &[
         "answer",
@@ -76,26 +77,34 @@ impl Layout {
             Some(name) if is_present(name) => Ok(vec![name.clone()]),
             Some(name) => Err(format!("there is no column `{name}`; {}", layout.listing())),
             None => {
-                let present = |rank: &&[&str]| rank.iter().filter(|name| is_present(name)).map(|&n| n.into()).collect();
+                let present =
+                    |rank: &&[&str]| rank.iter().filter(|name| is_present(name)).map(|&n| n.into()).collect();
                 let found = usual.iter().map(present).find(|names: &Vec<String>| !names.is_empty());
                 found.ok_or_else(|| format!("no column is recognised as the {role}; {}", layout.advice(role)))
             }
         };
-        let (problem, answer) = (find("problem", &mapping.problem, PROBLEM)?, find("answer", &mapping.answer, ANSWER)?);
+        let (problem, answer) =
+            (find("problem", &mapping.problem, PROBLEM)?, find("answer", &mapping.answer, ANSWER)?);
         Ok(Self { problem, answer, ..layout })
     }
 
     /// The columns, and how to say which of them plays a role.
     pub fn advice(&self, role: &str) -> String {
         let listing = self.listing();
-        format!("{listing}. Name it with `columns.{role}` in the source's table, or `progrs data --{role} COLUMN`")
+        format!(
+            "{listing}. Name it with `columns.{role}` in the source's table, or `progrs data --{role} COLUMN`"
+        )
     }
 
     fn listing(&self) -> String {
         let shown: Vec<String> = self.columns.iter().take(50).map(|name| format!("`{name:.60}`")).collect();
         match shown.len() {
             0 => "the rows have no columns".into(),
-            count => format!("the columns are {}{}", shown.join(", "), if count < self.columns.len() { ", …" } else { "" }),
+            count => format!(
+                "the columns are {}{}",
+                shown.join(", "),
+                if count < self.columns.len() { ", …" } else { "" }
+            ),
         }
     }
 }

@@ -103,7 +103,9 @@ pub enum DataError {
     Row(#[from] RowError),
     #[error("the hub data set `{id}`: {message}")]
     Hub { id: String, message: String },
-    #[error("the generator found only {found} different problems, not {count}; lower `count`, or raise `numbers` or `max`")]
+    #[error(
+        "the generator found only {found} different problems, not {count}; lower `count`, or raise `numbers` or `max`"
+    )]
     Exhausted { found: usize, count: usize },
     #[error("{origin} has no problems{}", if skipped.count > 0 { format!(": {skipped}") } else { String::new() })]
     Empty { origin: String, skipped: Skipped },

@@ -19,14 +19,17 @@ impl ProblemIndex {
 
     /// The indices of those of `problems` that the index has.
     pub fn shared(&self, problems: &[Problem]) -> Vec<usize> {
-        let found = keys(problems).enumerate().filter(|(_, keys)| keys.iter().any(|key| self.0.contains(key)));
+        let found =
+            keys(problems).enumerate().filter(|(_, keys)| keys.iter().any(|key| self.0.contains(key)));
         found.map(|(index, _)| index).collect()
     }
 }
 
 /// Each problem's text, with and without the set's instruction.
 fn keys(problems: &[Problem]) -> impl Iterator<Item = [String; 2]> {
-    let squeeze = |problem: &Problem| problem.problem.to_lowercase().replace(|c: char| c.is_whitespace() || c == '$', "");
+    let squeeze = |problem: &Problem| {
+        problem.problem.to_lowercase().replace(|c: char| c.is_whitespace() || c == '$', "")
+    };
     let texts: Vec<String> = problems.iter().map(squeeze).collect();
     let prefix = instruction_bytes(texts.iter().map(|text| text.chars()));
     let suffix = instruction_bytes(texts.iter().map(|text| text.chars().rev()));

@@ -27,15 +27,27 @@ pub const PRESETS: [Preset; 8] = [
     Preset { name: "aime25", aliases: &["aime2025"], id: "math-ai/aime25", file: "test.jsonl" },
     Preset { name: "minerva_math", aliases: &["minerva"], id: "math-ai/minervamath", file: "test.jsonl" },
     Preset { name: "olympiadbench", aliases: &[], id: "math-ai/olympiadbench", file: "test.parquet" },
-    Preset { name: "gsm8k", aliases: &["gsm8k_test"], id: "openai/gsm8k", file: "main/test-00000-of-00001.parquet" },
-    Preset { name: "gsm8k_train", aliases: &[], id: "openai/gsm8k", file: "main/train-00000-of-00001.parquet" },
+    Preset {
+        name: "gsm8k",
+        aliases: &["gsm8k_test"],
+        id: "openai/gsm8k",
+        file: "main/test-00000-of-00001.parquet",
+    },
+    Preset {
+        name: "gsm8k_train",
+        aliases: &[],
+        id: "openai/gsm8k",
+        file: "main/train-00000-of-00001.parquet",
+    },
 ];
 
 impl Preset {
     /// The preset of this name, whatever its letter case and punctuation: `MATH-500` is `math500`.
     pub fn find(name: &str) -> Option<&'static Self> {
         let bare = |name: &str| name.replace(['-', '_', ' '], "").to_lowercase();
-        PRESETS.iter().find(|preset| preset.aliases.iter().chain([&preset.name]).any(|own| bare(own) == bare(name)))
+        PRESETS
+            .iter()
+            .find(|preset| preset.aliases.iter().chain([&preset.name]).any(|own| bare(own) == bare(name)))
     }
 
     pub(super) fn data(&self, revision: Option<String>) -> HubData {

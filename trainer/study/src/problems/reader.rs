@@ -50,11 +50,17 @@ impl Source {
                 data.fetch()?.iter().try_for_each(|(name, path)| reader.read_file(path, Some(name)))?;
             }
             Origin::Arithmetic(generator) => {
-                generator.generate()?.into_iter().take(reader.limit).try_for_each(|problem| reader.give(problem))?;
+                generator
+                    .generate()?
+                    .into_iter()
+                    .take(reader.limit)
+                    .try_for_each(|problem| reader.give(problem))?;
             }
         }
         match reader.report {
-            Report { count: 0, skipped, .. } => Err(DataError::Empty { origin: self.origin().to_string(), skipped }.into()),
+            Report { count: 0, skipped, .. } => {
+                Err(DataError::Empty { origin: self.origin().to_string(), skipped }.into())
+            }
             report => Ok(report),
         }
     }
@@ -74,7 +80,9 @@ impl<E: From<DataError>, F: FnMut(Problem) -> Result<(), E>> Reader<F> {
     }
 
     fn read_file(&mut self, path: &Path, name: Option<&str>) -> Result<(), E> {
-        let named = |error: RowError| DataError::Row(RowError { file: name.map_or(error.file, String::from), ..error });
+        let named = |error: RowError| {
+            DataError::Row(RowError { file: name.map_or(error.file, String::from), ..error })
+        };
         let rows = Rows::open(path, &self.mapping.expected()).map_err(named)?;
         let separator = rows.separator();
         let mut file = None;
@@ -95,7 +103,9 @@ impl<E: From<DataError>, F: FnMut(Problem) -> Result<(), E>> Reader<F> {
                     None => {
                         let file_name = name.unwrap_or(row.file);
                         let row = Row { file: file_name, ..*row };
-                        self.report.skipped.add(row.error(format!("`{}` has no value", file.layout.answer[0])));
+                        self.report
+                            .skipped
+                            .add(row.error(format!("`{}` has no value", file.layout.answer[0])));
                     }
                 }
             }
@@ -134,7 +144,8 @@ impl File {
         for (name, cell) in &fields.0 {
             // A chat, a struct or a worked solution holds more than was taken from it, so it stays.
             let gave = |names: &[String], taken: &str| {
-                names.iter().any(|used| same_name(used, name)) && cell.text().is_some_and(|text| text.trim() == taken)
+                names.iter().any(|used| same_name(used, name))
+                    && cell.text().is_some_and(|text| text.trim() == taken)
             };
             if !gave(&layout.problem, &problem) && !gave(&layout.answer, &answer) {
                 let value = cell.parse().map_err(|error| row.error(format!("`{name}`: {error}")))?;
@@ -164,7 +175,9 @@ impl File {
                 Some((_, first)) if *first == value => {}
                 Some((first, _)) => {
                     let advice = self.layout.advice(role);
-                    return Err(row.error(format!("`{first}` and `{name}` differ, and either could be the {role}; {advice}")));
+                    return Err(row.error(format!(
+                        "`{first}` and `{name}` differ, and either could be the {role}; {advice}"
+                    )));
                 }
             }
         }
@@ -175,12 +188,14 @@ impl File {
         let column = &self.layout.problem[0];
         if self.watch_context && reach(fields, column).is_some_and(|raw| values::has_context(Cell(&raw))) {
             self.watch_context = false;
-            let message = format!("only the user's last message in `{column}` is used; [prompt] gives the rest");
+            let message =
+                format!("only the user's last message in `{column}` is used; [prompt] gives the rest");
             tracing::warn!("{}", row.error(message));
         }
         if self.watch_decimal_commas && may_have_decimal_comma(answer) {
             self.watch_decimal_commas = false;
-            let message = format!("if the comma in `{answer}` is a decimal comma, save the file with decimal points");
+            let message =
+                format!("if the comma in `{answer}` is a decimal comma, save the file with decimal points");
             tracing::warn!("{}", row.error(message));
         }
     }
@@ -189,7 +204,10 @@ impl File {
 /// Locales that separate cells with `;` write 1.5 as `1,5`, which is also a list of two answers.
 fn may_have_decimal_comma(answer: &str) -> bool {
     let is_number = |text: &str, marks: &str| {
-        text.ends_with(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_digit() || marks.contains(c))
+        text.ends_with(|c: char| c.is_ascii_digit())
+            && text.chars().all(|c| c.is_ascii_digit() || marks.contains(c))
     };
-    answer.split_once(',').is_some_and(|(whole, part)| is_number(whole, "-. \u{a0}\u{202f}") && is_number(part, ""))
+    answer
+        .split_once(',')
+        .is_some_and(|(whole, part)| is_number(whole, "-. \u{a0}\u{202f}") && is_number(part, ""))
 }

@@ -86,15 +86,22 @@ impl SourceTable {
     }
 
     fn origin(&self) -> Result<Origin, String> {
-        let (origin, kind, own_keys): (_, _, &[&str]) = match (&self.path, &self.preset, &self.hub, &self.generator) {
+        let (origin, kind, own_keys): (_, _, &[&str]) = match (
+            &self.path,
+            &self.preset,
+            &self.hub,
+            &self.generator,
+        ) {
             (Some(path), None, None, None) => (Origin::File(path.clone()), "path", &["columns"]),
             (None, Some(name), None, None) => {
                 let data = preset(name)?.data(self.revision.clone());
                 (Origin::Hub(data), "preset", &["revision", "columns"])
             }
-            (None, None, Some(id), None) => {
-                (Origin::Hub(HubData::new(id, self)?), "hub", &["file", "subset", "split", "revision", "columns"])
-            }
+            (None, None, Some(id), None) => (
+                Origin::Hub(HubData::new(id, self)?),
+                "hub",
+                &["file", "subset", "split", "revision", "columns"],
+            ),
             (None, None, None, Some(name)) if name == GENERATOR => {
                 let keys = &["split", "count", "numbers", "min", "max", "seed"];
                 (Origin::Arithmetic(Arithmetic::new(self)?), "generator", keys)
@@ -157,7 +164,8 @@ impl Source {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let has_extension = text.rsplit_once('.').is_some_and(|(_, end)| end.chars().all(char::is_alphabetic));
+        let has_extension =
+            text.rsplit_once('.').is_some_and(|(_, end)| end.chars().all(char::is_alphabetic));
         has_extension || text.split('/').count() > 2 || !text.split('/').all(is_name)
     }
 

@@ -4,7 +4,8 @@ use super::layout::ANSWER;
 use crate::rows::{Cell, Fields};
 
 /// What spreadsheets and data frames write where a value is missing or lost.
-const NO_VALUE: [&str; 10] = ["nan", "n/a", "<na>", "#n/a", "#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!"];
+const NO_VALUE: [&str; 10] =
+    ["nan", "n/a", "<na>", "#n/a", "#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!"];
 
 /// The text of a problem; empty if there is none. Of a chat, it is the user's last message.
 pub(super) fn problem(cell: Cell) -> Result<String, &'static str> {
@@ -21,7 +22,8 @@ pub(super) fn problem(cell: Cell) -> Result<String, &'static str> {
         let parts: Vec<Fields> = content.parse().ok()?;
         parts.iter().map(|part| part.text("text")).collect::<Option<String>>()
     };
-    let text = content.text().map(String::from).or_else(joined_parts).ok_or("has a message that is not text")?;
+    let text =
+        content.text().map(String::from).or_else(joined_parts).ok_or("has a message that is not text")?;
     Ok(text.trim().into())
 }
 
@@ -38,7 +40,9 @@ pub(super) fn has_context(cell: Cell) -> bool {
 pub(super) fn gold(cell: Cell) -> Result<String, &'static str> {
     if let Ok(fields) = cell.parse::<Fields>() {
         let inner = ANSWER.concat().into_iter().find_map(|name| fields.get(name));
-        return gold_list(inner.ok_or("is a struct with no `answer` or `target`; map the column as `column.field`")?);
+        return gold_list(
+            inner.ok_or("is a struct with no `answer` or `target`; map the column as `column.field`")?,
+        );
     }
     gold_list(cell)
 }

@@ -28,7 +28,9 @@ impl Delimited {
             return Err(Fault::whole("this is not text in UTF-8, or in UTF-16 with a byte-order mark"));
         }
         let head = &text.pending[..text.pending.len().min(HEADER_BYTES)];
-        if let Some(json) = head.split(|&byte| byte == b'\n').take(3).position(|line| line.starts_with(b"{\"")) {
+        if let Some(json) =
+            head.split(|&byte| byte == b'\n').take(3).position(|line| line.starts_with(b"{\""))
+        {
             let message = format!("this line is not JSON, though line {} is", text.line + json);
             return Err(Fault::on_line(text.line, message));
         }
@@ -43,7 +45,9 @@ impl Delimited {
         for _ in 0..=titles {
             line = table.next_record()?.unwrap_or(line);
         }
-        let name = |cell: &str| expected.iter().find(|name| same_name(name, cell)).unwrap_or(&cell.trim()).to_string();
+        let name = |cell: &str| {
+            expected.iter().find(|name| same_name(name, cell)).unwrap_or(&cell.trim()).to_string()
+        };
         table.header = table.cells(line)?.into_iter().map(name).collect();
         while table.header.pop_if(|name| name.is_empty()).is_some() {}
         let is_repeated = |name: &&&str| table.header.iter().filter(|other| other == *name).count() > 1;
@@ -78,7 +82,8 @@ impl Format for Delimited {
             let cells = self.cells(line)?;
             let Some(last) = cells.iter().rposition(|cell| !cell.trim().is_empty()) else { continue };
             if last >= self.header.len() {
-                let (found, named, separator) = (last + 1, self.header.len(), self.records.get_ref().separator);
+                let (found, named, separator) =
+                    (last + 1, self.header.len(), self.records.get_ref().separator);
                 let message = format!(
                     "the row has {found} cells but the header has {named}; a cell that holds {:?} needs quotes",
                     char::from(separator)
@@ -86,8 +91,10 @@ impl Format for Delimited {
                 return Err(Fault::on_line(line, message));
             }
             let named = self.header.iter().zip(cells.into_iter().chain(std::iter::repeat("")));
-            let row: Map<_, _> =
-                named.filter(|(name, _)| !name.is_empty()).map(|(name, cell)| (name.clone(), cell.into())).collect();
+            let row: Map<_, _> = named
+                .filter(|(name, _)| !name.is_empty())
+                .map(|(name, cell)| (name.clone(), cell.into()))
+                .collect();
             batch.push(&Value::Object(row).to_string(), Place::Line(line));
         }
         Ok(())

@@ -111,7 +111,9 @@ impl Format for JsonValues {
             }
             if self.text.ended {
                 return match self.bracket {
-                    Bracket::Open => Err(Fault::on_line(self.text.line, "the file ends before its closing `]`")),
+                    Bracket::Open => {
+                        Err(Fault::on_line(self.text.line, "the file ends before its closing `]`"))
+                    }
                     _ => Ok(()),
                 };
             }
@@ -126,7 +128,10 @@ fn object_at(bytes: &[u8], line: usize, ended: bool) -> Result<Option<&str>, Fau
     if !bytes.starts_with(b"{") {
         let found = String::from_utf8_lossy(&bytes[..bytes.len().min(20)]);
         let found = found.lines().next().unwrap_or_default();
-        return Err(Fault::on_line(line, format!("a row must be a JSON object, but this one starts `{found}`")));
+        return Err(Fault::on_line(
+            line,
+            format!("a row must be a JSON object, but this one starts `{found}`"),
+        ));
     }
     let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
     match values.next() {

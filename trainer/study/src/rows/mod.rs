@@ -232,7 +232,9 @@ fn recognise(
     let mut text = Text::new(reader);
     Ok(match text.skip_blanks()? {
         Some(b'[') => Box::new(JsonValues::array(text)),
-        Some(b'{') if !text.first_line()?.trim_ascii_end().ends_with(b"}") => Box::new(JsonValues::loose(text)),
+        Some(b'{') if !text.first_line()?.trim_ascii_end().ends_with(b"}") => {
+            Box::new(JsonValues::loose(text))
+        }
         Some(b'{') | None => Box::new(JsonLines(text)),
         Some(_) => Box::new(Delimited::new(text, expected)?),
     })

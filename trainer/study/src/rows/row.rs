@@ -45,7 +45,8 @@ impl<'a> Row<'a> {
             if !error.is_data() {
                 return self.error(syntax_message(&error));
             }
-            let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.json));
+            let traced =
+                serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.json));
             match traced.err().filter(|traced| traced.path().iter().len() > 0) {
                 Some(traced) => self.error(format!("`{}`: {}", traced.path(), without_position(&error))),
                 None => self.error(without_position(&error)),
