@@ -1,3 +1,59 @@
-//! The `progrs` command.
+//! The `progrs` command: a module per subcommand, each with its `Args` and their `run`.
+//!
+//! Data goes to standard output through `writeln!`, whose error ends the command quietly when the pipe is
+//! closed; `println!` would panic. Progress and logs go to standard error, through [`terminal`].
 
-fn main() {}
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+mod config_args;
+mod plugin;
+mod terminal;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Teach language models to reason, with process rewards that the final answer keeps honest.
+#[derive(Parser)]
+#[command(name = "progrs", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Plugin(plugin::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Plugin(args) => args.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    terminal::start_logging();
+    match command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_output(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Only a command's own write counts. A broken pipe to a plugin's process comes inside a library's error.
+fn is_closed_output(error: &anyhow::Error) -> bool {
+    let through_json = || error.downcast_ref::<serde_json::Error>()?.io_error_kind();
+    error.downcast_ref::<io::Error>().map(io::Error::kind).or_else(through_json)
+        == Some(ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,45 @@
+//! From a config's name to a checked config and the components that it may use.
+
+use progrs_core::{Context, DuplicateName, Pipeline, PipelineError, Registry};
+use progrs_study::config::{Config, ConfigError, Layers, Presets};
+
+/// The configs that are compiled in: every `.toml` under `configs/`, by name, such as `ablations/grpo`.
+pub const PRESETS: Presets = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
+
+/// A config that is ready to use.
+#[derive(Clone)]
+pub struct Setup {
+    /// Checked, with absolute paths and every default written out.
+    pub config: Config,
+    /// The components of this program and of the config's plugins.
+    pub registry: Registry,
+    /// The file's stem or the preset's name; `default` if there is neither.
+    pub name: String,
+}
+
+impl Setup {
+    /// Builds the config's reward pipeline, which may load a model.
+    pub fn pipeline(&self) -> Result<Pipeline, PipelineError> {
+        self.config.reward.build(&self.registry, &Context { seed: self.config.seed })
+    }
+}
+
+/// Why [`load`] failed.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The config cannot be read, or has a bad key or value.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// Two components have one name.
+    #[error(transparent)]
+    Duplicate(#[from] DuplicateName),
+}
+
+/// Reads the file or preset `spec`, or only the defaults if there is none, lays `sets` (each `KEY=VALUE`) on
+/// top, loads the plugins that it names and checks every value. It builds no component and loads no model.
+pub fn load(spec: Option<&str>, sets: &[String]) -> Result<Setup, LoadError> {
+    let layers = Layers::read(PRESETS, spec, sets)?;
+    let registry = Registry::linked()?;
+    // Plugins are added here, from `layers.config()?.plugins`.
+    Ok(Setup { config: layers.resolve(&registry)?, registry, name: layers.name().into() })
+}

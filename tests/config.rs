@@ -1,0 +1,47 @@
+//! Presets, and what every command shares.
+
+use progrs::PRESETS;
+
+use crate::support::Sandbox;
+
+#[test]
+fn every_preset_loads_and_survives_being_written_out() {
+    let sandbox = Sandbox::new();
+    for (name, _) in PRESETS {
+        let setup = progrs::load(Some(name), &[]).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(setup.name, *name);
+        let resolved = sandbox.write("resolved.toml", setup.config.to_toml().unwrap());
+        assert_eq!(progrs::load(resolved.to_str(), &[]).unwrap().config, setup.config, "{name}");
+    }
+}
+
+#[test]
+fn errors_exit_with_1_and_wrong_usage_with_2() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run.toml", "seed = 1\n\n[train]\nstpes = 3\n");
+    let output = sandbox.run(&["plugin", "list", "--config", "run.toml"]);
+    assert_eq!(output.fails_with(&["error: run.toml:4", "train.stpes", "did you mean `steps`"]).stdout, "");
+    for usage in [&[][..], &["trian"], &["plugin", "list", "--set", "seed"]] {
+        assert_eq!(sandbox.run(usage).code, Some(2), "{usage:?}");
+    }
+}
+
+#[test]
+fn prints_its_version() {
+    let output = Sandbox::new().run(&["--version"]).succeeds();
+    assert_eq!(output.stdout, format!("progrs {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn plugin_list_shows_parameters_with_defaults_and_docs() {
+    let sandbox = Sandbox::new();
+    let listing = sandbox.run(&["plugin", "list"]).succeeds().stdout;
+    for text in
+        ["[reward.coherence]", "windowed", "(progrs-core)", "alpha_coh = 0.6", "Window sizes, in steps."]
+    {
+        assert!(listing.contains(text), "{text} is not in:\n{listing}");
+    }
+    let rows = sandbox.run(&["plugin", "list", "--json"]).succeeds().rows();
+    let windowed = rows.iter().find(|row| row["name"] == "windowed").unwrap();
+    assert_eq!(windowed["schema"]["properties"]["lambda_var"]["default"], 2.0);
+}

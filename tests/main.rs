@@ -1,0 +1,4 @@
+//! The one test executable that drives the real binary: a module per command or topic.
+
+mod config;
+mod support;

@@ -1,0 +1,46 @@
+//! The arguments that name a config, for commands to `#[command(flatten)]`.
+
+use progrs::{LoadError, Setup};
+
+/// `CONFIG [--set KEY=VALUE]...`
+#[derive(clap::Args)]
+pub struct ConfigArgs {
+    /// A TOML file, or a preset such as `quickstart`
+    pub config: String,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+impl ConfigArgs {
+    pub fn load(&self) -> Result<Setup, LoadError> {
+        progrs::load(Some(&self.config), &self.overrides.sets)
+    }
+}
+
+/// `[--config CONFIG] [--set KEY=VALUE]...`
+#[derive(clap::Args)]
+pub struct OptionalConfigArgs {
+    /// A TOML file, or a preset such as `quickstart`
+    #[arg(long)]
+    pub config: Option<String>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+impl OptionalConfigArgs {
+    pub fn load(&self) -> Result<Setup, LoadError> {
+        progrs::load(self.config.as_deref(), &self.overrides.sets)
+    }
+}
+
+/// `[--set KEY=VALUE]...`
+#[derive(clap::Args)]
+pub struct Overrides {
+    /// Override a key of the config, such as reward.lambda_prm=0; a value that is not TOML is a string
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub sets: Vec<String>,
+}
+
+fn key_and_value(set: &str) -> Result<String, &'static str> {
+    if set.contains('=') { Ok(set.into()) } else { Err("expected KEY=VALUE, such as train.steps=100") }
+}

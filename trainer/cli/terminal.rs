@@ -1,0 +1,60 @@
+//! Standard error: logs, progress bars and the final error, none of which tears another.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// A bar of `length` units with the time left, and then whatever `set_message` is given. Logs appear above
+/// it. It is hidden, as `is_hidden` tells, when standard error is not a terminal.
+pub fn progress_bar(label: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len}, {eta} left  {wide_msg}");
+    let style = style.expect("the template is valid").progress_chars("=> ");
+    BARS.add(ProgressBar::new(length).with_style(style).with_prefix(label.to_owned()))
+}
+
+/// Sends `tracing` events to standard error: ours from `info` and other crates' from `warn`, unless
+/// `RUST_LOG` says otherwise.
+pub fn start_logging() {
+    let chosen =
+        std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+    let filter =
+        chosen.unwrap_or_else(|| Targets::new().with_default(Level::WARN).with_target("progrs", Level::INFO));
+    let colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let format = tracing_subscriber::fmt::layer().without_time().with_target(false).with_ansi(colour);
+    tracing_subscriber::registry()
+        .with(format.with_writer(|| AboveBars).log_internal_errors(false))
+        .with(filter)
+        .init();
+}
+
+/// Prints an error with each of its causes that its own message does not already quote.
+pub fn report(error: &anyhow::Error) {
+    let mut message = String::from("error");
+    for cause in error.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    // There is nowhere left to report a failure to write this.
+    let _ = AboveBars.write_all(format!("{message}\n").as_bytes());
+}
+
+/// Takes whole lines, and draws the bars again after them.
+struct AboveBars;
+
+impl Write for AboveBars {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(lines)).map(|()| lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Which differences between two starts of a run stop it from resuming.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::manifest::Manifest;
+use crate::Config;
+
+/// Keys and tables that cannot alter the results of a step.
+const FREE: &[&str] = &[
+    "train.steps",
+    "train.checkpoint_every",
+    "train.keep_checkpoints",
+    "train.activation_gib",
+    "rollout.batch_size",
+    "isolation",
+];
+
+/// Keys that only say where an input is, and how the name of that input's hash starts.
+const LOCATIONS: &[(&str, &str)] =
+    &[("model.id", "model"), ("model.revision", "model"), ("plugins", "plugin")];
+
+/// Keys of which the same holds for the paths inside them.
+const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "eval")];
+
+/// A line for each difference that matters.
+pub(super) fn differences(old: &Manifest, new: &Manifest) -> Vec<String> {
+    // Reading it as a config gives the keys of later releases their defaults.
+    let complete = serde_json::from_value::<Config>(old.config.clone()).and_then(serde_json::to_value);
+    let mut lines = Vec::new();
+    Starts { old, new }.compare("", complete.as_ref().unwrap_or(&old.config), &new.config, &mut lines);
+    for name in old.inputs.keys().chain(new.inputs.keys()).collect::<BTreeSet<_>>() {
+        match (old.inputs.get(name), new.inputs.get(name)) {
+            (Some(was), Some(is)) if was == is => {}
+            (Some(was), Some(is)) => {
+                lines.push(format!("{name} has changed: its hash was {was}, and is now {is}"))
+            }
+            (Some(_), None) => lines.push(format!("{name} is no longer an input")),
+            (None, _) => lines.push(format!("{name} is a new input")),
+        }
+    }
+    lines
+}
+
+struct Starts<'a> {
+    old: &'a Manifest,
+    new: &'a Manifest,
+}
+
+impl Starts<'_> {
+    fn compare(&self, key: &str, was: &Value, is: &Value, lines: &mut Vec<String>) {
+        if FREE.contains(&key) || self.is_hashed(key, LOCATIONS) {
+            return;
+        }
+        let mut descend = |name: &str, was, is| {
+            self.compare(format!("{key}.{name}").trim_start_matches('.'), was, is, lines)
+        };
+        match (was, is) {
+            // Another component has other parameters, and listing those would only bury its name.
+            (Value::Object(_), Value::Object(_)) if was["type"] != is["type"] => {
+                descend("type", &was["type"], &is["type"])
+            }
+            (Value::Object(old), Value::Object(new)) => {
+                for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
+                    descend(name, &was[name], &is[name]);
+                }
+            }
+            _ if self.are_same(key, was, is) => {}
+            _ => {
+                let show = |value: &Value| if value.is_null() { "not set".into() } else { value.to_string() };
+                lines.push(format!("{key} was {}, and is now {}", show(was), show(is)));
+            }
+        }
+    }
+
+    fn are_same(&self, key: &str, was: &Value, is: &Value) -> bool {
+        match (was, is) {
+            (Value::Array(old), Value::Array(new)) => {
+                old.len() == new.len() && old.iter().zip(new).all(|(was, is)| self.are_same(key, was, is))
+            }
+            (Value::Object(old), Value::Object(new)) => {
+                old.keys().chain(new.keys()).all(|name| self.are_same(key, &was[name], &is[name]))
+            }
+            (Value::String(old), Value::String(new)) if old != new => {
+                let (old, new) = (Path::new(old), Path::new(new));
+                old.is_absolute()
+                    && new.is_absolute()
+                    && (self.is_hashed(key, SOURCES) || self.moved_along(old, new))
+            }
+            _ => was == is,
+        }
+    }
+
+    /// Whether `key` is within one of `keys` whose input has a hash, and has kept it.
+    fn is_hashed(&self, key: &str, keys: &[(&str, &str)]) -> bool {
+        keys.iter().filter(|(table, _)| key.starts_with(table)).any(|(_, input)| {
+            let [old, new] = [self.old, self.new].map(|start| {
+                start.inputs.iter().filter(|(name, _)| name.starts_with(input)).collect::<Vec<_>>()
+            });
+            !old.is_empty() && old == new
+        })
+    }
+
+    /// Whether a path has kept its place relative to the run folder, as when the project around both is moved.
+    fn moved_along(&self, old: &Path, new: &Path) -> bool {
+        let same_way_down =
+            |(was, is)| old.strip_prefix(was).is_ok_and(|rest| new.strip_prefix(is) == Ok(rest));
+        self.old.folder.ancestors().zip(self.new.folder.ancestors()).any(same_way_down)
+    }
+}

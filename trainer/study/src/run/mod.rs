@@ -1,0 +1,20 @@
+//! The folder that a run writes, and from which it resumes.
+//!
+//! The process may be killed at any instant, so every change is either an append to a log, which a resume
+//! undoes, or a rename of something already on disk. The manifest is written first and makes the folder a
+//! run. A checkpoint records how long each log was, and a resume cuts the logs back to that.
+
+mod changes;
+mod checkpoint;
+mod durable;
+mod error;
+mod folder;
+mod lock;
+mod logs;
+mod manifest;
+
+pub use checkpoint::Checkpoint;
+pub use error::RunError;
+pub use folder::RunFolder;
+pub use logs::Log;
+pub use manifest::FORMAT_VERSION;
