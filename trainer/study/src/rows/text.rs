@@ -58,7 +58,7 @@ impl Text {
             start += self.pending[start..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
             let first = self.pending.get(start).copied();
             if first.is_some() || self.ended {
-                self.advance(memchr::memrchr(b'\n', &self.pending[..start]).map_or(0, |end| end + 1));
+                self.advance(memchr::memrchr2(b'\n', b'\r', &self.pending[..start]).map_or(0, |end| end + 1));
                 return Ok(first);
             }
             self.read_more()?;
