@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::Decoder;
 use super::layer::Layer;
 use super::parts::{Linear, Lora, Norm, Parameter};
+use crate::ops::adamw::sum_of_squares;
 use crate::ops::linear;
 use crate::{Architecture, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
 
@@ -144,6 +145,12 @@ impl Decoder {
             .into_iter()
             .map(|parameter| (parameter.name.clone(), parameter.value.clone()))
             .collect()
+    }
+
+    /// Whether the trained weights are finite, and small enough for their squares to be.
+    pub fn is_finite(&mut self) -> Result<bool> {
+        let squares = self.trained().into_iter().map(|parameter| sum_of_squares(&parameter.value));
+        Ok(squares.sum::<candle_core::Result<f64>>()?.is_finite())
     }
 
     /// Replaces the trained weights with those of the same names in `files`.

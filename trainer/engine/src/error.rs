@@ -1,0 +1,35 @@
+//! Why a job could not start or go on.
+
+use progrs_core::PipelineError;
+use progrs_study::problems::DataError;
+use progrs_study::run::RunError;
+
+/// The result of this crate's operations.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure to prepare, train or evaluate.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The model could not be loaded or run.
+    #[error(transparent)]
+    Model(#[from] progrs_model::Error),
+    /// Problems could not be read.
+    #[error(transparent)]
+    Data(#[from] DataError),
+    /// The run folder could not be opened or written.
+    #[error(transparent)]
+    Run(#[from] RunError),
+    /// A reward component failed.
+    #[error(transparent)]
+    Reward(#[from] PipelineError),
+    /// Settings that are valid alone do not fit each other, the model or the data.
+    #[error("{0}")]
+    Invalid(String),
+    /// Training diverged. Nothing of it was saved.
+    #[error("{0} not finite, so nothing was updated or saved; a lower train.learning_rate may help")]
+    NotFinite(&'static str),
+    /// The [`Monitor`](crate::Monitor) asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}

@@ -1,0 +1,114 @@
+//! Everything about a run that can be settled before weights load.
+
+use std::collections::BTreeMap;
+
+use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling, has_native_bf16};
+use progrs_study::problems::ProblemSet;
+use progrs_study::{Config, config};
+
+use crate::{Error, Prompter, Result};
+
+/// A config, with its model found and its problems read.
+pub struct Job {
+    /// The resolved config.
+    pub config: Config,
+    /// The model's files. Its weights may still have to be downloaded.
+    pub files: ModelFiles,
+    /// The model's sizes.
+    pub architecture: Architecture,
+    /// The tokenizer and prompt.
+    pub prompter: Prompter,
+    /// `data.train`, if the config has it.
+    pub problems: Option<ProblemSet>,
+    /// `eval.benchmarks`.
+    pub benchmarks: Vec<ProblemSet>,
+    /// Hashes of further inputs, such as plugins, by name. A run is not resumed if one has changed.
+    pub inputs: BTreeMap<String, String>,
+}
+
+impl Job {
+    /// Reads the problems, and the model's config and tokenizer.
+    pub fn prepare(config: Config) -> Result<Self> {
+        let problems = config.data.train.as_ref().map(|source| source.load()).transpose()?;
+        let benchmarks = config.eval.load()?;
+        let files = ModelFiles::locate(&config.model.id, &config.model.revision)?;
+        let (architecture, prompter) = (files.architecture()?, Prompter::new(&files, &config)?);
+        Ok(Self { config, files, architecture, prompter, problems, benchmarks, inputs: BTreeMap::new() })
+    }
+
+    /// The training problems, or why this job cannot be trained.
+    pub fn trainable(&self) -> Result<&ProblemSet> {
+        let refuse = |message: &str| Err(Error::Invalid(message.into()));
+        let Config { reward, lora, .. } = &self.config;
+        let Some(set) = self.problems.as_ref().filter(|set| !set.problems.is_empty()) else {
+            return refuse("there is nothing to train on: set data.train to a file of problems");
+        };
+        if reward.runs_scorer() && reward.scorer.name == "recorded" {
+            return refuse(
+                "new rollouts have no recorded scores: set reward.scorer.type (`progrs plugin list` shows the \
+                 scorers), or set reward.lambda_prm = 0 to train on outcomes alone",
+            );
+        }
+        if lora.rank > 0 && self.files.adapter()?.is_some() {
+            return refuse(
+                "model.id is an adapter, and a second one cannot be saved on top of it: merge it, or set lora.rank = 0",
+            );
+        }
+        for problem in &set.problems {
+            if self.fits(&self.prompter.prompt(&problem.problem)?.ids) {
+                return Ok(set);
+            }
+        }
+        refuse(&format!(
+            "every training prompt has over {} tokens; see rollout.max_prompt_tokens",
+            self.max_prompt_tokens()
+        ))
+    }
+
+    /// The longest prompt that training draws: the config's limit, or the model's if that is lower.
+    pub fn max_prompt_tokens(&self) -> usize {
+        self.config.rollout.max_prompt_tokens.min(self.architecture.max_positions - 1)
+    }
+
+    pub(crate) fn fits(&self, prompt: &[u32]) -> bool {
+        (1..=self.max_prompt_tokens()).contains(&prompt.len())
+    }
+
+    /// What `model.precision` means on this CPU.
+    pub fn precision(&self) -> Precision {
+        match self.config.model.precision {
+            config::Precision::Bf16 => Precision::Bf16,
+            config::Precision::Auto if has_native_bf16() => Precision::Bf16,
+            config::Precision::Auto | config::Precision::F32 => Precision::F32,
+        }
+    }
+
+    /// The adapter that is trained; `None` if all weights are.
+    pub fn lora(&self) -> Option<LoraSpec> {
+        let config::LoraConfig { rank, alpha, targets } = self.config.lora.clone();
+        (rank > 0).then(|| LoraSpec { rank, alpha: alpha.unwrap_or(2.0 * rank as f64), targets })
+    }
+
+    /// How training rollouts are sampled.
+    pub fn sampling(&self) -> Sampling {
+        let rollout = &self.config.rollout;
+        Sampling {
+            temperature: rollout.temperature as f32,
+            top_p: rollout.top_p as f32,
+            min_new_tokens: rollout.min_new_tokens,
+            max_new_tokens: rollout.max_new_tokens,
+            stop_ids: self.prompter.stop_ids().to_vec(),
+            batch_size: rollout.batch_size,
+        }
+    }
+
+    /// The hashes that a run's manifest holds. Downloads the weights if need be.
+    pub(crate) fn fingerprints(&self) -> Result<BTreeMap<String, String>> {
+        let mut hashes = self.inputs.clone();
+        hashes.insert("model".into(), self.files.fingerprint()?);
+        hashes.extend(self.problems.iter().map(|set| ("data".into(), set.hash.clone())));
+        hashes
+            .extend(self.benchmarks.iter().map(|set| (format!("benchmark {}", set.name), set.hash.clone())));
+        Ok(hashes)
+    }
+}

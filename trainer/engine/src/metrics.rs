@@ -1,0 +1,98 @@
+//! A line of `metrics.jsonl`.
+
+use progrs_core::advantage::mean;
+use progrs_core::{Outcome, Scored};
+use serde::Serialize;
+
+use crate::learner::UpdateMetrics;
+use crate::rollouts::{Episode, Rollouts};
+
+/// What one step did. A mean over no rollouts is `None`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Metrics {
+    /// From 1.
+    pub step: usize,
+    /// The wall time of sampling, reward and update together.
+    pub step_seconds: f64,
+    /// The completion tokens with a non-zero advantage.
+    pub trained_tokens: usize,
+    /// The share of rollouts that are right.
+    pub accuracy: Option<f64>,
+    /// The mean number of tokens in a completion.
+    pub mean_length: Option<f64>,
+    /// The share of rollouts that hit the length limit.
+    pub cut_off: Option<f64>,
+    /// The policy's mean entropy per sampled token, in nats.
+    pub entropy: Option<f64>,
+    /// The mean S of right rollouts.
+    pub process_right: Option<f64>,
+    /// The mean S of wrong rollouts.
+    pub process_wrong: Option<f64>,
+    /// The share of wrong rollouts with A > 0.
+    pub wrong_positive: Option<f64>,
+    /// The rollouts that were sampled.
+    pub rollouts: usize,
+    /// Their tokens.
+    pub sampled_tokens: usize,
+    /// The rollouts that a component failed on. They are in none of the means.
+    pub excluded: usize,
+    /// The rollouts whose gold the verifier could not read.
+    pub bad_gold: usize,
+    /// The groups that dynamic sampling dropped.
+    pub dropped_groups: usize,
+    /// The problems that were passed over because their prompts are too long.
+    pub skipped_prompts: usize,
+    /// What the updates did.
+    #[serde(flatten)]
+    pub update: UpdateMetrics,
+    /// Time spent sampling.
+    pub sample_seconds: f64,
+    /// Time in the reward pipeline.
+    pub reward_seconds: f64,
+}
+
+fn average(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let values: Vec<f64> = values.collect();
+    (!values.is_empty()).then(|| mean(&values))
+}
+
+impl Metrics {
+    pub(crate) fn new(step: usize, step_seconds: f64, rollouts: &Rollouts, update: UpdateMetrics) -> Self {
+        let sampled = || rollouts.episodes.iter().flat_map(|episode| &episode.generations);
+        let included =
+            || rollouts.episodes.iter().flat_map(Episode::included).map(|(generation, _)| generation);
+        let scored = || rollouts.episodes.iter().flat_map(|episode| episode.scored.included());
+        let class =
+            |right: bool| scored().filter(move |s: &&Scored| s.assessment.verdict.is_correct() == right);
+        let share = |count: usize, of: usize| (of > 0).then(|| count as f64 / of as f64);
+        let (count, tokens) =
+            (included().count(), included().map(|generation| generation.tokens.len()).sum());
+        let trained =
+            rollouts.trained().flat_map(Episode::included).filter(|&(_, advantage)| advantage != 0.0);
+        Self {
+            step,
+            step_seconds,
+            trained_tokens: trained.map(|(generation, _)| generation.tokens.len()).sum(),
+            accuracy: share(class(true).count(), count),
+            mean_length: share(tokens, count),
+            cut_off: share(included().filter(|generation| generation.cut_off).count(), count),
+            entropy: (tokens > 0)
+                .then(|| included().map(|generation| generation.entropy).sum::<f64>() / tokens as f64),
+            process_right: average(class(true).map(|s| s.assessment.process)),
+            process_wrong: average(class(false).map(|s| s.assessment.process)),
+            wrong_positive: share(
+                class(false).filter(|s| s.advantage.total > 0.0).count(),
+                class(false).count(),
+            ),
+            rollouts: sampled().count(),
+            sampled_tokens: sampled().map(|generation| generation.tokens.len()).sum(),
+            excluded: sampled().count() - count,
+            bad_gold: scored().filter(|s| s.assessment.verdict.outcome == Outcome::BadGold).count(),
+            dropped_groups: rollouts.episodes.len() - rollouts.trained().count(),
+            skipped_prompts: rollouts.skipped,
+            update,
+            sample_seconds: rollouts.sample_seconds,
+            reward_seconds: rollouts.reward_seconds,
+        }
+    }
+}

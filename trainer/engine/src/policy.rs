@@ -1,0 +1,67 @@
+//! The model that writes solutions.
+
+use progrs_model::{Decoder, Generation, Request, Sampler, Sampling};
+
+use crate::monitor::proceed;
+use crate::{Event, Job, Monitor, Prompter, Result};
+
+/// One sampled solution.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completion {
+    /// Without the stop token or stop string.
+    pub text: String,
+    /// Its tokens, and which request and sample it answers.
+    pub generation: Generation,
+}
+
+/// A decoder, and the prompter that feeds it.
+pub struct Policy<'a> {
+    /// The weights.
+    pub decoder: Decoder,
+    /// The tokenizer and prompt.
+    pub prompter: &'a Prompter,
+}
+
+impl<'a> Policy<'a> {
+    /// Loads the job's model, frozen.
+    pub fn load(job: &'a Job) -> Result<Self> {
+        Ok(Self { decoder: Decoder::load(&job.files, job.precision())?, prompter: &job.prompter })
+    }
+
+    /// Hands each completion to `receive` as it ends.
+    pub fn sample_each(
+        &self,
+        requests: Vec<Request>,
+        sampling: Sampling,
+        monitor: &dyn Monitor,
+        mut receive: impl FnMut(Completion) -> Result<()>,
+    ) -> Result<()> {
+        let (mut done, total) = (0, requests.iter().map(|request| request.seeds.len()).sum());
+        let mut sampler = Sampler::new(&self.decoder, sampling, requests);
+        while !sampler.is_done() {
+            proceed(monitor)?;
+            for generation in sampler.step(|tokens| self.prompter.reaches_stop(tokens))? {
+                receive(Completion { text: self.prompter.text(&generation.tokens)?, generation })?;
+                done += 1;
+            }
+            monitor.observe(Event::Sampled { done, total });
+        }
+        Ok(())
+    }
+
+    /// The completions of each request, in the order of its seeds.
+    pub fn sample(
+        &self,
+        requests: Vec<Request>,
+        sampling: Sampling,
+        monitor: &dyn Monitor,
+    ) -> Result<Vec<Vec<Completion>>> {
+        let mut groups = vec![Vec::new(); requests.len()];
+        self.sample_each(requests, sampling, monitor, |completion| {
+            groups[completion.generation.request].push(completion);
+            Ok(())
+        })?;
+        groups.iter_mut().for_each(|group| group.sort_by_key(|completion| completion.generation.sample));
+        Ok(groups)
+    }
+}
