@@ -6,8 +6,10 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod config_args;
+mod interrupt;
 mod plugin;
 mod terminal;
+mod train;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -27,12 +29,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Train(train::Args),
     Plugin(plugin::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Train(args) => args.run(),
             Self::Plugin(args) => args.run(),
         }
     }
