@@ -1,9 +1,10 @@
 //! Prompt ids, stop tokens and decoding.
 
 use progrs_model::{Prompt, Result, Tokenizer};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::fixtures::{FAMILIES, Scratch, assert_refused, fixture, read_json, tiny};
+use crate::fixtures::{FAMILIES, Scratch, assert_refused, tiny};
+use crate::reference::{Answers, Cases};
 
 const BEGIN: u32 = 267;
 const END: u32 = 268;
@@ -21,20 +22,9 @@ fn render(template: &str) -> Result<String> {
 /// The expected ids are `tokenizer(text)` and `apply_chat_template`, from `make_expected.py`.
 #[test]
 fn prompt_ids_equal_those_of_transformers() {
-    let cases = read_json(&fixture("expected/cases.json"));
     for family in FAMILIES {
-        let tokenizer = Tokenizer::load(&tiny(family)).unwrap();
-        let encode = |case: &Value| match case["plain"].as_str() {
-            Some(text) => tokenizer.encode_plain(text),
-            None => tokenizer.encode_chat(case["system"].as_str(), case["user"].as_str().unwrap()),
-        };
-        let ids: Vec<_> =
-            cases["prompts"].as_array().unwrap().iter().map(|c| encode(c).unwrap().ids).collect();
-        assert_eq!(
-            json!(ids),
-            read_json(&fixture(&format!("expected/{family}.json")))["prompt_ids"],
-            "{family}"
-        );
+        let ids = Cases::committed().prompt_ids(&Tokenizer::load(&tiny(family)).unwrap());
+        assert_eq!(ids, Answers::committed(family).facts["prompt_ids"], "{family}");
     }
 }
 

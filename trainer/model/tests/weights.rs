@@ -7,6 +7,7 @@ use progrs_model::{LoraSpec, Result, TensorFiles, Tokenizer, write_tensors};
 use serde_json::json;
 
 use crate::fixtures::{FAMILIES, Scratch, assert_refused, fixture, locate, tiny};
+use crate::reference::flat;
 
 const SHARD: &str = "model-00002-of-00002.safetensors";
 
@@ -18,7 +19,7 @@ fn read_all(files: &TensorFiles) -> Vec<(String, Tensor)> {
 }
 
 fn values(tensors: &[(String, Tensor)]) -> Vec<(&str, Vec<f32>)> {
-    tensors.iter().map(|(name, t)| (name.as_str(), t.flatten_all().unwrap().to_vec1().unwrap())).collect()
+    tensors.iter().map(|(name, t)| (name.as_str(), flat(t))).collect()
 }
 
 fn open(model: &Scratch) -> Result<TensorFiles> {
