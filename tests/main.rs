@@ -1,4 +1,6 @@
 //! The one test executable that drives the real binary: a module per command or topic.
 
 mod config;
+mod score;
 mod support;
+mod verify;

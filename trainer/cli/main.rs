@@ -6,10 +6,13 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod config_args;
+mod grading;
 mod interrupt;
 mod plugin;
+mod score;
 mod terminal;
 mod train;
+mod verify;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -30,6 +33,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Train(train::Args),
+    Score(score::Args),
+    Verify(verify::Args),
     Plugin(plugin::Args),
 }
 
@@ -37,6 +42,8 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Train(args) => args.run(),
+            Self::Score(args) => args.run(),
+            Self::Verify(args) => args.run(),
             Self::Plugin(args) => args.run(),
         }
     }

@@ -1,0 +1,100 @@
+//! Taking a row's cells as the values of a group.
+
+use std::borrow::Cow;
+
+use progrs::Columns;
+use progrs::study::rows::{Cell, Fields, Row, RowError};
+use serde::de::DeserializeOwned;
+
+/// The cells of a row that have not been taken yet. Methods take a column's names, the usual one first.
+pub struct Cells<'a> {
+    row: Row<'a>,
+    fields: Fields<'a>,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(row: Row<'a>) -> Result<Self, RowError> {
+        Ok(Self { row, fields: row.fields()? })
+    }
+
+    pub fn error(&self, message: String) -> RowError {
+        self.row.error(message)
+    }
+
+    /// Refuses a row that lacks one of these columns.
+    pub fn require(&self, columns: &[&[&str]]) -> Result<(), RowError> {
+        let Some(names) = columns.iter().find(|names| self.position(names).is_none()) else { return Ok(()) };
+        let present: Vec<String> =
+            self.fields.0.iter().take(50).map(|(name, _)| format!("`{name:.60}`")).collect();
+        let present = if present.is_empty() { "no fields".into() } else { present.join(", ") };
+        Err(self.error(format!("`{}` is missing; the row has {present}", names[0])))
+    }
+
+    /// Text, or a number as it is spelled. Empty if the cell is null or absent.
+    pub fn text(&mut self, names: &[&str]) -> Result<String, RowError> {
+        self.take(names).map_or(Ok(String::new()), |(name, cell)| self.text_of(&name, cell))
+    }
+
+    /// As [`text`](Self::text), but a list of answers is joined by commas.
+    pub fn gold(&mut self, names: &[&str]) -> Result<String, RowError> {
+        let Some((name, cell)) = self.take(names) else { return Ok(String::new()) };
+        match cell.0.get().starts_with('[') {
+            true => Ok(self.items(&name, cell)?.join(", ")),
+            false => self.text_of(&name, cell),
+        }
+    }
+
+    /// A list of texts.
+    pub fn texts(&mut self, names: &[&str]) -> Result<Vec<String>, RowError> {
+        let (name, cell) = self.take(names).ok_or_else(|| self.error(format!("`{}` is null", names[0])))?;
+        self.items(&name, cell.nested().as_deref().map_or(cell, Cell))
+    }
+
+    /// Numbers in lists, which CSV holds as text. `None` if the cell is null, empty or absent.
+    pub fn numbers<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, RowError> {
+        let Some((name, cell)) = self.take(&[name]) else { return Ok(None) };
+        let json = cell.text().unwrap_or(cell.0.get().into());
+        if json.trim().is_empty() { Ok(None) } else { self.parse(&name, &json).map(Some) }
+    }
+
+    /// All the cells that are left.
+    pub fn into_columns(self) -> Result<Columns, RowError> {
+        self.fields
+            .0
+            .iter()
+            .map(|(name, cell)| Ok((name.to_string(), self.parse(name, cell.0.get())?)))
+            .collect()
+    }
+
+    fn position(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.fields.position(name))
+    }
+
+    fn take(&mut self, names: &[&str]) -> Option<(Cow<'a, str>, Cell<'a>)> {
+        Some(self.fields.0.remove(self.position(names)?)).filter(|(_, cell)| !cell.is_null())
+    }
+
+    fn text_of(&self, name: &str, cell: Cell) -> Result<String, RowError> {
+        match cell.text() {
+            Some(text) => Ok(text.into_owned()),
+            None => self.parse(name, cell.0.get()),
+        }
+    }
+
+    fn items(&self, name: &str, list: Cell) -> Result<Vec<String>, RowError> {
+        let items: Vec<Cell> = list.parse().map_err(|_| self.error(format!("`{name}` must be a list")))?;
+        let text = |(index, item): (usize, Cell)| match item.text() {
+            Some(text) => Ok(text.into_owned()),
+            None => self.parse(&format!("{name}[{index}]"), item.0.get()),
+        };
+        items.into_iter().enumerate().map(text).collect()
+    }
+
+    /// Parses one cell, with an error that starts with its name and any index within it.
+    fn parse<T: DeserializeOwned>(&self, name: &str, json: &str) -> Result<T, RowError> {
+        Row { json, ..self.row }.parse().map_err(|error| match error.message.strip_prefix("`[") {
+            Some(within) => self.error(format!("`{name}[{within}")),
+            None => self.error(format!("`{name}`: {}", error.message)),
+        })
+    }
+}
