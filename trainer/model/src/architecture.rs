@@ -43,6 +43,8 @@ pub struct Architecture {
     pub mlp_bias: bool,
     /// Whether each query and key head is RMS-normalised before it is rotated.
     pub qk_norm: bool,
+    /// The token whose embedding gets no gradient from being an input: PyTorch's `padding_idx`.
+    pub padding_id: Option<u32>,
     /// The angle per position of each of the `head_dim / 2` rotated pairs, with any scaling applied.
     pub rope_frequencies: Vec<f32>,
 }
@@ -64,6 +66,7 @@ struct Config {
     num_key_value_heads: Option<usize>,
     head_dim: Option<usize>,
     vocab_size: usize,
+    pad_token_id: Option<i32>,
     max_position_embeddings: usize,
     rms_norm_eps: f64,
     hidden_act: String,
@@ -169,6 +172,10 @@ impl Architecture {
             output_bias: family != Family::Qwen2 && config.attention_bias,
             mlp_bias: family == Family::Llama && config.mlp_bias,
             qk_norm: family == Family::Qwen3,
+            // A negative id counts from the end.
+            padding_id: config
+                .pad_token_id
+                .and_then(|id| u32::try_from(id).ok().or((config.vocab_size as u32).checked_add_signed(id))),
             rope_frequencies: Vec::new(),
         };
         architecture.check_sizes().map_err(|cause| Error::malformed(path, cause))?;

@@ -14,7 +14,7 @@ const SYSTEM: &str = "Please reason step by step, and put your final answer with
 
 fn cases(tokenizer: &Tokenizer) -> Cases {
     let group = |problem, completions: &[&str]| Group {
-        prompt: tokenizer.encode_chat(Some(SYSTEM), problem).unwrap().ids,
+        prompt: tokenizer.encode_chat(Some("Be brief."), problem).unwrap().ids,
         completions: completions.iter().map(|text| tokenizer.encode_plain(text).unwrap().ids).collect(),
     };
     let groups = vec![

@@ -118,7 +118,7 @@ impl Decoder {
                 log_probs.extend(&chunk.values);
                 let d_input =
                     self.head().backward(&input, &chunk.backward(&slopes)?, None, self.precision)?;
-                rows::scatter_add(&d_input, predictors, &d_normed)?;
+                rows::scatter_add(&d_input, predictors, None, &d_normed)?;
             }
 
             let mut dx = self.norm.backward(&x, d_normed, None)?;
@@ -127,7 +127,7 @@ impl Decoder {
                 dx = layer.backward(&x, activations, (&rope, &batch.segments, heads), &dx)?;
             }
             if let Some(grad) = &self.embedding.grad {
-                rows::scatter_add(&dx, &batch.tokens, grad)?;
+                rows::scatter_add(&dx, &batch.tokens, self.architecture.padding_id, grad)?;
             }
             Ok(log_probs)
         })

@@ -19,11 +19,12 @@ pub(crate) fn gather(table: &Tensor, rows: &[u32]) -> Result<Tensor> {
     })
 }
 
-/// The backward pass of [`gather`]: adds each row of `dy` to the listed row of `d_table`.
-pub(crate) fn scatter_add(dy: &Tensor, rows: &[u32], d_table: &Tensor) -> Result<()> {
+/// The backward pass of [`gather`]: adds each row of `dy` to the listed row of `d_table`, unless that is
+/// the `skipped` one.
+pub(crate) fn scatter_add(dy: &Tensor, rows: &[u32], skipped: Option<u32>, d_table: &Tensor) -> Result<()> {
     let (width, dy) = (dy.dim(1)?, read(dy)?);
     write(d_table, |table| {
-        for (dy, &row) in dy.chunks(width).zip(rows) {
+        for (dy, &row) in dy.chunks(width).zip(rows).filter(|&(_, &row)| Some(row) != skipped) {
             add(&mut table[row as usize * width..][..width], dy);
         }
     })
