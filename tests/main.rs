@@ -1,6 +1,8 @@
 //! The one test executable that drives the real binary: a module per command or topic.
 
 mod config;
+mod data;
+mod eval;
 mod score;
 mod support;
 mod verify;

@@ -40,7 +40,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { source, problem, answer, columns: with_columns, limit, split, subset, file, revision } = self;
+        let Self { source, problem, answer, columns: with_columns, limit, split, subset, file, revision } =
+            self;
         let named = match Path::new(&source).is_file() {
             true => SourceTable { path: Some(source.into()), ..SourceTable::default() },
             false => SourceTable::named(&source),
@@ -48,13 +49,14 @@ impl Args {
         let columns = Some(Mapping { problem, answer }).filter(|mapping| *mapping != Mapping::default());
         let table = SourceTable { columns, limit, split, subset, file, revision, ..named };
         let mut out = BufWriter::new(io::stdout().lock());
-        let report = Source::try_from(table).map_err(|message| anyhow!(message))?.read(|mut problem: Problem| {
-            if !with_columns {
-                problem.columns.clear();
-            }
-            serde_json::to_writer(&mut out, &problem)?;
-            anyhow::Ok(out.write_all(b"\n")?)
-        })?;
+        let report =
+            Source::try_from(table).map_err(|message| anyhow!(message))?.read(|mut problem: Problem| {
+                if !with_columns {
+                    problem.columns.clear();
+                }
+                serde_json::to_writer(&mut out, &problem)?;
+                anyhow::Ok(out.write_all(b"\n")?)
+            })?;
         out.flush()?;
         if report.skipped.count > 0 {
             tracing::warn!("{}", report.skipped);

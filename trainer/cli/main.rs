@@ -5,7 +5,10 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod check;
 mod config_args;
+mod data;
+mod eval;
 mod grading;
 mod interrupt;
 mod plugin;
@@ -35,6 +38,9 @@ enum Command {
     Train(train::Args),
     Score(score::Args),
     Verify(verify::Args),
+    Check(check::Args),
+    Eval(eval::Args),
+    Data(data::Args),
     Plugin(plugin::Args),
 }
 
@@ -44,6 +50,9 @@ impl Command {
             Self::Train(args) => args.run(),
             Self::Score(args) => args.run(),
             Self::Verify(args) => args.run(),
+            Self::Check(args) => args.run(),
+            Self::Eval(args) => args.run(),
+            Self::Data(args) => args.run(),
             Self::Plugin(args) => args.run(),
         }
     }

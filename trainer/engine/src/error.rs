@@ -20,6 +20,9 @@ pub enum Error {
     /// The run folder could not be opened or written.
     #[error(transparent)]
     Run(#[from] RunError),
+    /// An evaluation's folder could not be opened or written.
+    #[error(transparent)]
+    Eval(#[from] progrs_study::eval::FolderError),
     /// A reward component failed.
     #[error(transparent)]
     Reward(#[from] PipelineError),

@@ -4,6 +4,7 @@
 //! step samples groups from the [`Policy`], has the reward pipeline turn them into advantages, updates the
 //! weights and records what happened. A [`Monitor`] watches, and can stop it.
 
+pub mod check;
 mod error;
 pub mod eval;
 mod job;

@@ -68,10 +68,14 @@ impl Conditions {
     /// Refuses generations that were made under `stored`, unless those are the same.
     fn admit(&self, stored: &Value) -> Result<(), String> {
         if stored["format"] != FORMAT {
-            return Err(format!("its format is {}, and this release reads format {FORMAT}", stored["format"]));
+            return Err(format!(
+                "its format is {}, and this release reads format {FORMAT}",
+                stored["format"]
+            ));
         }
         let changed = self.0.as_object().into_iter().flatten().filter(|&(key, now)| stored[key] != *now);
-        let lines: String = changed.map(|(key, now)| format!("\n  {key} was {}, and is now {now}", stored[key])).collect();
+        let lines: String =
+            changed.map(|(key, now)| format!("\n  {key} was {}, and is now {now}", stored[key])).collect();
         match lines.is_empty() {
             true => Ok(()),
             false => Err(format!("its generations were sampled in another way; choose another --out{lines}")),
@@ -112,7 +116,9 @@ impl EvalFolder {
         let log = File::options().read(true).append(true).create(true).open(&path).map_err(at(&path))?;
         match log.try_lock() {
             Err(TryLockError::WouldBlock) => return Err(at(dir)("another process is evaluating into it")),
-            Err(TryLockError::Error(error)) if error.kind() != ErrorKind::Unsupported => return Err(at(&path)(error)),
+            Err(TryLockError::Error(error)) if error.kind() != ErrorKind::Unsupported => {
+                return Err(at(&path)(error));
+            }
             _ => {}
         }
         if manifest.exists() {
@@ -141,7 +147,9 @@ impl EvalFolder {
     ) -> Result<(), FolderError> {
         let (problem, gold) = (problem.problem.clone(), problem.answer.clone());
         let line = Line { benchmark: benchmark.into(), problem, gold, sample, completion };
-        self.log.write_all(format!("{}\n", json!(line)).as_bytes()).map_err(at(&self.dir.join(GENERATIONS)))?;
+        self.log
+            .write_all(format!("{}\n", json!(line)).as_bytes())
+            .map_err(at(&self.dir.join(GENERATIONS)))?;
         self.keep(line);
         Ok(())
     }
@@ -172,7 +180,8 @@ impl EvalFolder {
             if !text.ends_with(b"\n") {
                 break;
             }
-            let damaged = |_| io::Error::other(format!("line {number} is damaged; remove it to have it sampled again"));
+            let damaged =
+                |_| io::Error::other(format!("line {number} is damaged; remove it to have it sampled again"));
             if !text.trim_ascii().is_empty() {
                 self.keep(serde_json::from_slice(&text).map_err(damaged)?);
             }
@@ -203,16 +212,19 @@ mod tests {
     use super::*;
 
     fn open(dir: &Path, model: &str) -> Result<EvalFolder, String> {
-        EvalFolder::open(dir, Conditions::new(&Config::default(), model, "f32")).map_err(|error| error.message)
+        EvalFolder::open(dir, Conditions::new(&Config::default(), model, "f32"))
+            .map_err(|error| error.message)
     }
 
     #[test]
     fn a_folder_cut_at_any_byte_keeps_its_whole_lines() {
         let dir = tempfile::tempdir().unwrap();
-        let (problem, completion) = (Problem::default(), Completion { text: "π\n".into(), tokens: 2, cut_off: true });
+        let (problem, completion) =
+            (Problem::default(), Completion { text: "π\n".into(), tokens: 2, cut_off: true });
         let fill = || {
             let mut folder = open(dir.path(), "a").unwrap();
-            let missing: Vec<usize> = (0..2).filter(|&sample| folder.get(&problem, sample) != Some(&completion)).collect();
+            let missing: Vec<usize> =
+                (0..2).filter(|&sample| folder.get(&problem, sample) != Some(&completion)).collect();
             missing.iter().for_each(|&sample| folder.add("b", &problem, sample, completion.clone()).unwrap());
             (missing.len(), fs::read(dir.path().join(GENERATIONS)).unwrap())
         };
@@ -233,6 +245,8 @@ mod tests {
         fs::write(dir.path().join(CONDITIONS), r#"{"format": 2}"#).unwrap();
         assert!(open(dir.path(), "a").unwrap_err().starts_with("its format is 2"));
         fs::rename(dir.path().join(CONDITIONS), dir.path().join(RESULTS)).unwrap();
-        assert!(open(dir.path(), "a").unwrap_err().starts_with("it has a results.json but no conditions.json"));
+        assert!(
+            open(dir.path(), "a").unwrap_err().starts_with("it has a results.json but no conditions.json")
+        );
     }
 }

@@ -23,7 +23,9 @@ pub struct Scores {
     /// Completions per problem.
     pub samples: usize,
     /// The share of completions that are right, averaged over problems.
-    pub pass_at_1: Estimate,
+    pub pass_at_1: f64,
+    /// The lower and upper end of its 95% confidence interval.
+    pub pass_at_1_interval: [f64; 2],
     /// Unbiased pass@k, by k.
     pub pass_at_k: BTreeMap<usize, Estimate>,
     /// How often the commonest answer is right. None with one sample, or if the verifier reports no answers.
@@ -57,7 +59,8 @@ pub fn grade(
         let groups: Vec<Group> = problems.iter().zip(completions).map(group).collect();
         for (group, verdicts) in groups.iter().zip(pipeline.verify(&groups)?) {
             let graded = group.completions.iter().zip(&verdicts);
-            let votes: Vec<(&str, &Verdict)> = graded.filter_map(|(c, v)| Some((&**c, v.as_ref().ok()?))).collect();
+            let votes: Vec<(&str, &Verdict)> =
+                graded.filter_map(|(c, v)| Some((&**c, v.as_ref().ok()?))).collect();
             if votes.is_empty() {
                 continue;
             }
@@ -79,11 +82,13 @@ pub fn grade(
     };
     let all = || completions.iter().flatten();
     let per_completion = |sum: usize| sum as f64 / all().count().max(1) as f64;
+    let Estimate { value: pass_at_1, low, high } = pass_at(1);
     Ok(Scores {
         benchmark: set.name.clone(),
         problems: counts.len(),
         samples,
-        pass_at_1: pass_at(1),
+        pass_at_1,
+        pass_at_1_interval: [low, high],
         pass_at_k: ks.iter().map(|&k| (k, pass_at(k))).collect(),
         majority: majorities.map(|shares| Estimate::of(&shares, 1)),
         mean_tokens: per_completion(all().map(|completion| completion.tokens).sum()),
@@ -117,7 +122,10 @@ pub fn table(all: &[Scores]) -> String {
     let mut columns = vec![
         column("benchmark", &|scores| scores.benchmark.escape_debug().to_string(), "mean".into()),
         column("problems", &|scores| scores.problems.to_string(), String::new()),
-        estimates("pass@1 [95% CI]", &|scores| Some(scores.pass_at_1)),
+        estimates("pass@1 [95% CI]", &|scores| {
+            let [low, high] = scores.pass_at_1_interval;
+            Some(Estimate { value: scores.pass_at_1, low, high })
+        }),
     ];
     for k in first.pass_at_k.keys() {
         columns.push(estimates(&format!("pass@{k}"), &|scores| scores.pass_at_k.get(k).copied()));
@@ -150,13 +158,16 @@ mod tests {
     /// Scores one problem for each list of responses. Every gold is 2.
     fn scores(pipeline: &Pipeline, responses: &[&[&str]]) -> Scores {
         let problem = Problem { problem: "p".into(), answer: "2".into(), ..Problem::default() };
-        let completion = |text: &&str| Completion { text: text.to_string(), tokens: 3, cut_off: text.is_empty() };
-        let completions: Vec<Vec<_>> = responses.iter().map(|texts| texts.iter().map(completion).collect()).collect();
+        let completion =
+            |text: &&str| Completion { text: text.to_string(), tokens: 3, cut_off: text.is_empty() };
+        let completions: Vec<Vec<_>> =
+            responses.iter().map(|texts| texts.iter().map(completion).collect()).collect();
         grade(pipeline, &ProblemSet::new("set", vec![problem; responses.len()]), &completions, &[2]).unwrap()
     }
 
     fn vote(answers: &[&str]) -> f64 {
-        let boxed = |answer: &&str| if answer.is_empty() { String::new() } else { format!("\\boxed{{{answer}}}") };
+        let boxed =
+            |answer: &&str| if answer.is_empty() { String::new() } else { format!("\\boxed{{{answer}}}") };
         let texts: Vec<String> = answers.iter().map(boxed).collect();
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         scores(&Pipeline::new(Math::default()), &[&texts]).majority.unwrap().value
@@ -180,7 +191,7 @@ mod tests {
         let (right, wrong) = ("\\boxed{2}", "\\boxed{3}");
         let responses: [&[&str]; 2] = [&[right, wrong, wrong, ""], &[right; 4]];
         let scores = scores(&Pipeline::new(Math::default()), &responses);
-        assert_eq!((scores.pass_at_1.value, scores.pass_at_k[&2].value), (0.625, 0.75));
+        assert_eq!((scores.pass_at_1, scores.pass_at_k[&2].value), (0.625, 0.75));
         assert_eq!((scores.mean_tokens, scores.cut_off, scores.no_answer), (3.0, 0.125, 0.125));
         let table = table(&[scores.clone(), scores]);
         let lines: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
@@ -193,12 +204,15 @@ mod tests {
         struct Plain;
         impl OutcomeVerifier for Plain {
             fn verify(&self, rollouts: &[Rollout]) -> progrs_core::Result<Vec<Item<Verdict>>> {
-                Ok(rollouts.iter().map(|r| r.completion.parse::<bool>().map(Verdict::from).or(Err("?".into()))).collect())
+                Ok(rollouts
+                    .iter()
+                    .map(|r| r.completion.parse::<bool>().map(Verdict::from).or(Err("?".into())))
+                    .collect())
             }
         }
         let pipeline = Pipeline::new(Plain).on_error(OnError::Exclude);
         let scores = scores(&pipeline, &[&["true", "?"], &["?", "?"], &["false", "false"]]);
-        assert_eq!((scores.problems, scores.excluded, scores.pass_at_1.value), (2, 3, 0.5));
+        assert_eq!((scores.problems, scores.excluded, scores.pass_at_1), (2, 3, 0.5));
         assert_eq!(scores.majority, None);
     }
 }

@@ -40,7 +40,8 @@ impl Estimate {
         let value = shares.iter().sum::<f64>() / problems;
         let variance = shares.iter().map(|share| (share - value).powi(2)).sum::<f64>() / problems;
         let binomial = value * (1.0 - value);
-        let gain = if variance > 1e-12 { (binomial / variance).clamp(1.0, trials.max(1) as f64) } else { 1.0 };
+        let gain =
+            if variance > 1e-12 { (binomial / variance).clamp(1.0, trials.max(1) as f64) } else { 1.0 };
         let pull = Z * Z / (problems * gain);
         let centre = (value + pull / 2.0) / (1.0 + pull);
         let radius = (pull * binomial + pull * pull / 4.0).sqrt() / (1.0 + pull);
@@ -74,7 +75,8 @@ mod tests {
     #[test]
     fn pass_at_k_is_the_mean_over_every_subset() {
         for (correct, k) in (0..=7).flat_map(|correct| (1..=7).map(move |k| (correct, k))) {
-            let subsets: Vec<u32> = (0..1u32 << 7).filter(|subset| subset.count_ones() as usize == k).collect();
+            let subsets: Vec<u32> =
+                (0..1u32 << 7).filter(|subset| subset.count_ones() as usize == k).collect();
             let passing = subsets.iter().filter(|&subset| subset & ((1 << correct) - 1) != 0).count();
             assert!((pass_at_k(7, correct, k) - passing as f64 / subsets.len() as f64).abs() < 1e-12);
         }
@@ -94,7 +96,10 @@ mod tests {
             let shares: Vec<f64> = (0..problems).map(|index| f64::from(index < correct)).collect();
             // Samples that always agree add nothing, however many there are.
             for estimate in [Estimate::of(&shares, 1), Estimate::of(&shares, 64)] {
-                assert!((estimate.low - low).abs() < 1e-12 && (estimate.high - high).abs() < 1e-12, "{estimate:?}");
+                assert!(
+                    (estimate.low - low).abs() < 1e-12 && (estimate.high - high).abs() < 1e-12,
+                    "{estimate:?}"
+                );
             }
         }
     }
@@ -109,7 +114,8 @@ mod tests {
                     let chance = rng.random::<f64>().powi(power);
                     (0..8).filter(|_| rng.random_bool(chance)).count() as f64 / 8.0
                 };
-                let Estimate { low, high, .. } = Estimate::of(&(0..40).map(|_| share()).collect::<Vec<_>>(), 8);
+                let Estimate { low, high, .. } =
+                    Estimate::of(&(0..40).map(|_| share()).collect::<Vec<_>>(), 8);
                 (low..=high).contains(&truth)
             };
             let covered = (0..1000).filter(|_| covers()).count();

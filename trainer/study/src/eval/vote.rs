@@ -61,7 +61,9 @@ fn equal_to(
     let completions = others.iter().map(|other| other.completion);
     let trial = Group { columns: group.columns.clone(), ..Group::new(&group.problem, answer, completions) };
     match pipeline.verify(&[trial]) {
-        Ok(verdicts) => Ok(verdicts.iter().flatten().map(|v| v.as_ref().is_ok_and(Verdict::is_correct)).collect()),
+        Ok(verdicts) => {
+            Ok(verdicts.iter().flatten().map(|v| v.as_ref().is_ok_and(Verdict::is_correct)).collect())
+        }
         Err(PipelineError::Rollout { .. }) => Ok(Vec::new()),
         Err(error) => Err(error),
     }

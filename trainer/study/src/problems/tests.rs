@@ -48,7 +48,8 @@ fn the_usual_layouts_are_recognised() {
 
 #[test]
 fn golds_keep_their_spelling() {
-    let golds = ["27.0", "123456789012345678901234567890", "1e400", "\"025\"", "\"[1, 2]\"", "[1, \"x\"]", "false"];
+    let golds =
+        ["27.0", "123456789012345678901234567890", "1e400", "\"025\"", "\"[1, 2]\"", "[1, \"x\"]", "false"];
     let lines = golds.map(|gold| format!("{{\"problem\": \"p\", \"answer\": {gold}}}\n"));
     let expected = ["27.0", golds[1], "1e400", "025", "[1, 2]", "1, x", "false"];
     assert_eq!(answers(&load(&lines.concat()).unwrap()), expected);
@@ -63,7 +64,8 @@ fn other_columns_and_worked_solutions_are_kept() {
 
 #[test]
 fn empty_golds_are_skipped_named_and_counted() {
-    let golds = ["", ", \"answer\": null", ", \"answer\": \" \"", ", \"answer\": []", ", \"answer\": \"#N/A\""];
+    let golds =
+        ["", ", \"answer\": null", ", \"answer\": \" \"", ", \"answer\": []", ", \"answer\": \"#N/A\""];
     let rows = golds.map(|gold| format!("{{\"problem\": \"p\"{gold}}}\n")).concat();
     let set = load(&format!("{rows}{{\"problem\": \"p\", \"answer\": 0}}")).unwrap();
     assert_eq!((answers(&set), set.skipped.count), (vec!["0"], 5));
@@ -83,7 +85,10 @@ fn an_unclear_file_lists_its_columns_and_a_mapping_settles_it() {
     let unknown = load(text).unwrap_err();
     assert!(unknown.contains("as the problem; the columns are `task`, `answer`, `target`"), "{unknown}");
     let ambiguous = load_with(text, json!({"columns": {"problem": "task.text"}})).unwrap_err();
-    assert!(ambiguous.contains("`answer` and `target` differ") && ambiguous.contains("`task`"), "{ambiguous}");
+    assert!(
+        ambiguous.contains("`answer` and `target` differ") && ambiguous.contains("`task`"),
+        "{ambiguous}"
+    );
     let missing = load_with(text, json!({"columns": {"problem": "tsk"}})).unwrap_err();
     assert!(missing.contains("there is no column `tsk`"), "{missing}");
     let set = load_with(text, json!({"columns": {"problem": "task.text", "answer": "target"}})).unwrap();
@@ -188,10 +193,11 @@ fn the_seed_fixes_the_problems_and_a_count_only_extends_them() {
 
 #[test]
 fn a_count_beyond_the_expressions_is_refused() {
-    let found = ["train", "test"].map(|split| match generate(json!({"split": split, "numbers": 2, "count": 200})) {
-        Err(DataError::Exhausted { found, .. }) => found,
-        other => panic!("{other:?}"),
-    });
+    let found =
+        ["train", "test"].map(|split| match generate(json!({"split": split, "numbers": 2, "count": 200})) {
+            Err(DataError::Exhausted { found, .. }) => found,
+            other => panic!("{other:?}"),
+        });
     assert_eq!(found[0] + found[1], 81 + 36);
 }
 

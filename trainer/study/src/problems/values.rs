@@ -1,5 +1,7 @@
 //! A cell as the text of a problem or of a gold answer.
 
+use progrs_core::verifiers::Math;
+
 use super::layout::ANSWER;
 use crate::rows::{Cell, Fields};
 
@@ -35,7 +37,7 @@ pub(super) fn has_context(cell: Cell) -> bool {
     cell.0.get().starts_with('[') && cell.parse().is_ok_and(is_context)
 }
 
-/// The gold answer in a cell; empty if there is none. A list's items are joined by commas, and a struct is
+/// The gold answer in a cell; empty if there is none. A worked solution gives its final answer, a list's items are joined by commas, and a struct is
 /// searched for a usual name.
 pub(super) fn gold(cell: Cell) -> Result<String, &'static str> {
     if let Ok(fields) = cell.parse::<Fields>() {
@@ -51,7 +53,7 @@ fn gold_list(cell: Cell) -> Result<String, &'static str> {
     let mut answers = Vec::new();
     for item in cell.parse().unwrap_or(vec![cell]).into_iter().filter(|item: &Cell| !item.is_null()) {
         let text = item.text().ok_or("is not text, a number or a list of those")?;
-        let answer = final_answer(&text).trim().to_owned();
+        let answer = Math::gold_answer(&text).to_owned();
         let is_missing = answer.is_empty() || NO_VALUE.iter().any(|mark| answer.eq_ignore_ascii_case(mark));
         // Several worked solutions to one problem end in the same answer.
         let is_repeat = answer != text.trim() && answers.contains(&answer);
@@ -60,23 +62,4 @@ fn gold_list(cell: Cell) -> Result<String, &'static str> {
         }
     }
     Ok(answers.join(", "))
-}
-
-/// What follows `####` or stands in the last box of a worked solution; any other text as it is.
-fn final_answer(text: &str) -> &str {
-    if let Some((_, marked)) = text.rsplit_once("####").filter(|(_, marked)| !marked.trim().contains('\n')) {
-        return marked;
-    }
-    let Some((_, rest)) = text.rsplit_once("\\boxed{") else { return text };
-    let (mut depth, mut escaped) = (1, false);
-    for (at, byte) in rest.bytes().enumerate() {
-        match byte {
-            b'{' if !escaped => depth += 1,
-            b'}' if !escaped && depth == 1 => return &rest[..at],
-            b'}' if !escaped => depth -= 1,
-            _ => {}
-        }
-        escaped = byte == b'\\' && !escaped;
-    }
-    text
 }

@@ -59,7 +59,9 @@ fn every_form_of_a_table_gives_the_same_rows() {
         format!(",problem,answer\n0,{quoted},1\n1,b,2\n"),
     ];
     for form in forms {
-        for text in [form.clone(), form.replace('\n', "\r\n"), form.replace('\n', "\r"), format!("\u{feff}{form}")] {
+        for text in
+            [form.clone(), form.replace('\n', "\r\n"), form.replace('\n', "\r"), format!("\u{feff}{form}")]
+        {
             assert_eq!(values(&text), expected, "{text:?}");
         }
         assert_eq!(values(utf16(&form)), expected, "{form:?} in UTF-16");
@@ -132,7 +134,10 @@ fn lists_and_structs_held_as_text_are_unpacked() {
     };
     assert_eq!(nested(r#"["\\pi"]"#), Some(json!(["\\pi"])));
     assert_eq!(nested(r#"['\\pi', "f'(x)\n", '\xe9']"#), Some(json!(["\\pi", "f'(x)\n", "é"])));
-    assert_eq!(nested("[{'a': None, 'b': -1.5}\n {'a': True}]"), Some(json!([{"a": null, "b": -1.5}, {"a": true}])));
+    assert_eq!(
+        nested("[{'a': None, 'b': -1.5}\n {'a': True}]"),
+        Some(json!([{"a": null, "b": -1.5}, {"a": true}]))
+    );
     for text in ["[1, 2]", "{1}", "[a, b)", "{'a'}", "['a'] or so", "[{x}]", "{{1}}"] {
         assert_eq!(nested(text), None, "{text}");
     }

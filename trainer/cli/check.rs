@@ -1,0 +1,105 @@
+//! `progrs check`
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use progrs::engine::Job;
+use progrs::engine::check::{Check, SetCheck};
+use progrs::{Kind, RewardConfig};
+
+use crate::config_args::ConfigArgs;
+
+/// Find what would fail before weights load, and show a prompt and a memory estimate
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let job = Job::prepare(self.config.load()?.config)?;
+        // A folder's weights cost nothing to find. A hub model's, or an adapter's base, would be downloaded.
+        if Path::new(&job.config.model.id).is_dir() && job.files.adapter()?.is_none() {
+            job.files.weights()?;
+        }
+        let trainable = job.problems.as_ref().map(|_| job.trainable().map(drop)).transpose();
+        let (model, precision) = (&job.architecture, format!("{:?}", job.precision()).to_lowercase());
+        let mut report = format!(
+            "model      {}: {} layers of width {}, {} positions, {precision}\nreward     {}\n",
+            job.config.model.id,
+            model.layers,
+            model.hidden_size,
+            model.max_positions,
+            reward(&job.config.reward),
+        );
+        report += &findings(&Check::of(job)?);
+        let written = io::stdout().write_all(report.as_bytes());
+        trainable?;
+        Ok(written?)
+    }
+}
+
+fn reward(config: &RewardConfig) -> String {
+    let used = Kind::ALL.into_iter().filter(|&kind| kind == Kind::Verifier || config.runs_scorer());
+    let components: String = used.map(|kind| format!("{kind} {}, ", config.component(kind).name)).collect();
+    format!("{components}lambda_prm {}", config.lambda_prm)
+}
+
+fn findings(check: &Check) -> String {
+    let mut lines = match &check.train {
+        Some(set) => describe("train", set),
+        None => vec!["train      none: `progrs train` needs data.train".into()],
+    };
+    lines.extend(check.benchmarks.iter().flat_map(|set| describe("benchmark", set)));
+    if check.benchmarks.is_empty() {
+        lines.push("benchmark  none: `progrs eval` needs eval.benchmarks".into());
+    }
+    let gib = |bytes: usize| format!("{:.2} GiB", bytes as f64 / f64::from(1 << 30));
+    lines.extend(check.training_memory.map(|memory| {
+        let [weights, optimizer, sampling, update] =
+            [memory.weights, memory.optimizer, memory.sampling, memory.update].map(gib);
+        format!(
+            "memory     about {} to train: weights {weights}, gradients and optimiser {optimizer}, and the larger \
+             of sampling {sampling} and updating {update}",
+            gib(memory.training())
+        )
+    }));
+    lines.extend(
+        check.evaluation_memory.map(|bytes| format!("memory     about {} to evaluate alone", gib(bytes))),
+    );
+    if let Some(prompt) = &check.prompt {
+        lines.push("\nThe first prompt:".into());
+        lines.extend(prompt.split('\n').map(|line| format!("| {}", printable(line))));
+    }
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn describe(role: &str, set: &SetCheck) -> Vec<String> {
+    let SetCheck { name, prompt_tokens, skipped, findings } = set;
+    let (count, tokens) = (prompt_tokens.len(), prompt_tokens.iter());
+    let (shortest, longest) = (tokens.clone().min().unwrap_or(&0), tokens.max().unwrap_or(&0));
+    let mut lines =
+        vec![format!("{role:10} {name}: {count} problems, with prompts of {shortest} to {longest} tokens")];
+    if *skipped > 0 {
+        lines.push(format!("  warning: empty gold: skipped ({skipped} more rows)"));
+    }
+    for finding in findings {
+        lines.push(format!("  warning: {} ({} of {count} problems)", finding.what, finding.count));
+        lines.extend(finding.examples.iter().map(|(number, example)| {
+            let (problem, gold) = (excerpt(&example.problem), excerpt(&example.answer));
+            format!("    problem {number}: {problem}  (gold: {gold})")
+        }));
+    }
+    lines
+}
+
+fn excerpt(text: &str) -> String {
+    let end = text.floor_char_boundary(60);
+    printable(&text[..end]) + if end < text.len() { "…" } else { "" }
+}
+
+/// Control characters in a data set must not reach the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
