@@ -11,15 +11,22 @@ use crate::support::{Output, Sandbox, public_data};
 #[test]
 fn prints_problems_and_names_the_rows_that_it_skips() {
     let sandbox = Sandbox::new();
-    sandbox.write("set.csv", "\u{feff}Quiz\r\n\r\nid;Question;Answer\r\n1;a;007\r\n2;b;\r\n3;c;1,5\r\n");
+    sandbox.write(
+        "set.csv",
+        "\u{feff}Quiz\r\n\r\nid;Question;Answer\r\n1;a;007\r\n2;b;\r\n3;c;1,5\r\n4;d;2-Jan",
+    );
     let output = sandbox.run(&["data", "set.csv"]).succeeds();
     assert_eq!(
-        output.rows(),
+        output.rows()[..2],
         [json!({"problem": "a", "answer": "007"}), json!({"problem": "c", "answer": "1,5"})]
     );
-    for phrase in
-        ["skipped 1 row", "set.csv, line 5: `answer`", "line 6: if the comma in `1,5`", "read 2 problems"]
-    {
+    for phrase in [
+        "skipped 1 row",
+        "set.csv, line 5: `answer`",
+        "line 6: if the comma in `1,5`",
+        "line 7: a spreadsheet may have turned",
+        "read 3 problems",
+    ] {
         assert!(output.stderr.contains(phrase), "{}", output.stderr);
     }
     let mapped = sandbox.run(&["data", "set.csv", "--answer", "id", "--columns", "--limit", "1"]).succeeds();

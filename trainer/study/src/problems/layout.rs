@@ -10,14 +10,13 @@ use crate::rows::{Cell, Fields};
 const PROBLEM: &[&[&str]] =
     &[&["problem", "question"], &["prompt", "messages", "query", "input", "instruction"]];
 pub(super) const ANSWER: &[&[&str]] = &[
+    &["reward_model.ground_truth", "reward_model.ground_truth.target"],
     &[
         "answer",
         "final_answer",
         "gold",
         "gold_answer",
         "ground_truth",
-        "reward_model.ground_truth",
-        "reward_model.ground_truth.target",
         "target",
         "expected_answer",
         "correct_answer",
@@ -72,6 +71,13 @@ impl Layout {
         let mut seen = std::collections::HashSet::new();
         let names = sample.iter().flat_map(|fields| &fields.0).map(|(name, _)| name);
         layout.columns = names.filter(|&name| seen.insert(name)).map(ToString::to_string).collect();
+        if *mapping == Mapping::default() && is_whole_table(sample) {
+            return Err(format!(
+                "the file is one JSON object, in which {}; write an array of rows, or one row a line \
+                 (in pandas, `orient=\"records\"`)",
+                layout.listing()
+            ));
+        }
         let is_present = |name: &str| sample.iter().any(|fields| reach(fields, name).is_some());
         let find = |role: &str, mapped: &Option<String>, usual: &[&[&str]]| match mapped {
             Some(name) if is_present(name) => Ok(vec![name.clone()]),
@@ -109,11 +115,22 @@ impl Layout {
     }
 }
 
-/// The value at a column's name or at a dotted path. A list or struct that is held as text is unpacked.
+/// The value at a column's name, or at a dotted path through structs, which may be held as text.
 pub(super) fn reach(fields: &Fields, path: &str) -> Option<Box<RawValue>> {
-    let unpacked = |cell: Cell| cell.nested().unwrap_or_else(|| cell.0.to_owned());
-    fields.get(path).map(unpacked).or_else(|| {
+    fields.get(path).map(|cell| cell.0.to_owned()).or_else(|| {
         let (column, rest) = path.split_once('.')?;
-        reach(&Cell(&unpacked(fields.get(column)?)).parse().ok()?, rest)
+        let cell = fields.get(column)?;
+        reach(&cell.nested().as_deref().map_or(cell, Cell).parse().ok()?, rest)
     })
+}
+
+/// Whether a file's only row looks like a whole table: `{"data": [{…}, …]}`, or pandas' `{"problem": {"0": …}}`.
+fn is_whole_table(sample: &[Fields]) -> bool {
+    let holds_rows = |cell: Cell| {
+        cell.parse::<Vec<Fields>>().is_ok_and(|rows| rows.len() > 1 && rows[0].get("role").is_none())
+    };
+    let is_by_index = |cell: Cell| cell.parse::<Fields>().is_ok_and(|column| column.get("0").is_some());
+    let [Fields(cells)] = sample else { return false };
+    let has_problem = PROBLEM.concat().iter().any(|name| sample[0].text(name).is_some());
+    !has_problem && cells.iter().any(|&(_, cell)| holds_rows(cell) || is_by_index(cell))
 }

@@ -4,6 +4,7 @@
 //! into a [`ProblemSet`].
 
 mod arithmetic;
+mod doubts;
 mod hub;
 mod layout;
 mod overlap;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use progrs_core::Columns;
 
+use super::doubts::Doubts;
 use super::layout::{Layout, reach};
 use super::{DataError, Mapping, Origin, Problem, ProblemSet, Skipped, Source, values};
 use crate::rows::{Cell, Fields, Row, RowError, Rows, same_name};
@@ -114,11 +115,10 @@ impl<E: From<DataError>, F: FnMut(Problem) -> Result<(), E>> Reader<F> {
     }
 }
 
-/// One file's layout, and the warnings that it may still get, once each.
+/// What is known of the file being read.
 struct File {
     layout: Layout,
-    watch_decimal_commas: bool,
-    watch_context: bool,
+    doubts: Doubts,
 }
 
 impl File {
@@ -126,7 +126,7 @@ impl File {
         let sample: Vec<Fields> = rows.iter().take(SAMPLE_ROWS).map(Row::fields).collect::<Result<_, _>>()?;
         let layout = Layout::recognise(&sample, mapping);
         let layout = layout.map_err(|message| RowError { place: None, ..rows[0].error(message) })?;
-        Ok(Self { layout, watch_decimal_commas: separator == Some(';'), watch_context: true })
+        Ok(Self { layout, doubts: Doubts::new(separator) })
     }
 
     /// The row's problem; none if its gold is empty.
@@ -152,7 +152,7 @@ impl File {
                 columns.insert(name.to_string(), value);
             }
         }
-        self.warn(row, &fields, &answer);
+        self.doubts.raise(row, &fields, layout, &answer);
         Ok(Some(Problem { problem, answer, columns }))
     }
 
@@ -163,7 +163,7 @@ impl File {
         fields: &Fields,
         role: &str,
         names: &[String],
-        read: fn(Cell) -> Result<String, &'static str>,
+        read: fn(Cell) -> values::Reading,
     ) -> Result<String, RowError> {
         let mut agreed: Option<(&String, String)> = None;
         for name in names {
@@ -183,31 +183,4 @@ impl File {
         }
         Ok(agreed.map(|(_, value)| value).unwrap_or_default())
     }
-
-    fn warn(&mut self, row: &Row, fields: &Fields, answer: &str) {
-        let column = &self.layout.problem[0];
-        if self.watch_context && reach(fields, column).is_some_and(|raw| values::has_context(Cell(&raw))) {
-            self.watch_context = false;
-            let message =
-                format!("only the user's last message in `{column}` is used; [prompt] gives the rest");
-            tracing::warn!("{}", row.error(message));
-        }
-        if self.watch_decimal_commas && may_have_decimal_comma(answer) {
-            self.watch_decimal_commas = false;
-            let message =
-                format!("if the comma in `{answer}` is a decimal comma, save the file with decimal points");
-            tracing::warn!("{}", row.error(message));
-        }
-    }
-}
-
-/// Locales that separate cells with `;` write 1.5 as `1,5`, which is also a list of two answers.
-fn may_have_decimal_comma(answer: &str) -> bool {
-    let is_number = |text: &str, marks: &str| {
-        text.ends_with(|c: char| c.is_ascii_digit())
-            && text.chars().all(|c| c.is_ascii_digit() || marks.contains(c))
-    };
-    answer
-        .split_once(',')
-        .is_some_and(|(whole, part)| is_number(whole, "-. \u{a0}\u{202f}") && is_number(part, ""))
 }

@@ -57,6 +57,23 @@ fn golds_keep_their_spelling() {
 }
 
 #[test]
+fn text_that_only_looks_like_a_chat_or_a_struct_stays_text() {
+    let (problem, answer) = ("['b', 'a']", "{\"x\": 1}");
+    let set = load(&json!({"problem": problem, "answer": answer}).to_string()).unwrap();
+    assert_eq!((&*set.problems[0].problem, answers(&set)), (problem, vec![answer]));
+}
+
+#[test]
+fn a_table_in_one_json_object_is_told_how_to_become_rows() {
+    for text in [
+        r#"{"data": [{"problem": "p"}, {"problem": "q"}]}"#,
+        r#"{"problem": {"0": "p"}, "answer": {"0": 1}}"#,
+    ] {
+        assert!(load(text).unwrap_err().contains("write an array of rows"), "{text}");
+    }
+}
+
+#[test]
 fn other_columns_and_worked_solutions_are_kept() {
     let set = load(r#"{"question": "p", "answer": "so\n#### 3", "level": 2, "tags": ["a"]}"#).unwrap();
     assert_eq!(json!(set.problems[0].columns), json!({"answer": "so\n#### 3", "level": 2, "tags": ["a"]}));

@@ -137,7 +137,7 @@ fn object_at(bytes: &[u8], line: usize, ended: bool) -> Result<Option<&str>, Fau
     match values.next() {
         // A number that a read cut short is reported as invalid, not as unfinished.
         Some(Err(error)) if !ended && (error.is_eof() || is_at_end(&error, bytes)) => Ok(None),
-        Some(Err(error)) => Err(Fault::on_line(line + error.line() - 1, syntax_message(&error))),
+        Some(Err(error)) => Err(Fault::on_line(line + error.line() - 1, syntax_message(&error, bytes))),
         _ => match str::from_utf8(&bytes[..values.byte_offset()]) {
             Ok(json) => Ok(Some(json)),
             Err(error) => Err(Fault::not_utf8(line + lines_in(&bytes[..error.valid_up_to()]))),

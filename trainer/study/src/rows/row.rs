@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T, RowError> {
         serde_json::from_str(self.json).map_err(|error| {
             if !error.is_data() {
-                return self.error(syntax_message(&error));
+                return self.error(syntax_message(&error, self.json.as_bytes()));
             }
             let traced =
                 serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.json));
@@ -70,8 +70,12 @@ fn without_position(error: &serde_json::Error) -> String {
     message.rsplit_once(" at line ").map_or(message.clone(), |(cause, _)| cause.into())
 }
 
-pub(super) fn syntax_message(error: &serde_json::Error) -> String {
-    format!("invalid JSON at column {}: {}", error.column(), without_position(error))
+/// The cause of an error in `json`, with the text around it.
+pub(super) fn syntax_message(error: &serde_json::Error, json: &[u8]) -> String {
+    let line = json.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let column = error.column().min(line.len());
+    let near = String::from_utf8_lossy(&line[column.saturating_sub(20)..line.len().min(column + 10)]);
+    format!("invalid JSON near `{}`: {}", near.trim().replace(char::is_control, " "), without_position(error))
 }
 
 /// Whether two column names differ only in letter case, in white space around them, or in `_`, `-` and space.
@@ -140,6 +144,16 @@ impl<'a> Cell<'a> {
     /// Whether it is `null`.
     pub fn is_null(self) -> bool {
         self.0.get() == "null"
+    }
+
+    /// Whether it is a list.
+    pub fn is_list(self) -> bool {
+        self.0.get().starts_with('[')
+    }
+
+    /// Whether it is a struct.
+    pub fn is_struct(self) -> bool {
+        self.0.get().starts_with('{')
     }
 
     /// A string's content, or a number or boolean as it is spelled, so that `27.0` and integers of any size

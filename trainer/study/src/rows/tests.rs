@@ -80,7 +80,7 @@ fn rows_know_the_line_that_they_start_on() {
 #[test]
 fn faults_name_their_place_and_cause() {
     let cases: [(&[u8], &str); 12] = [
-        (b"{}\n{\"a\": }\n", "in, line 2: invalid JSON at column 7"),
+        (b"{}\n{\"a\": NaN}\n", "in, line 2: invalid JSON near `{\"a\": NaN}`"),
         (b"{}\n{\"a\": \"caf\xe9\"}\n", "in, line 2: the text is not UTF-8"),
         (b"[{},\n{\"a\": tru}]", "in, line 2: invalid JSON"),
         (b"[{},\n{}", "in, line 2: the file ends before its closing `]`"),
