@@ -39,12 +39,11 @@ impl Exact {
     /// Grades one response.
     pub fn grade(&self, gold: &str, response: &str) -> Verdict {
         let visible = after_reasoning(response);
-        let answer = match self.part {
-            Part::Answer => stated(visible).or(Some(visible)),
-            Part::LastLine => visible.lines().rfind(|line| !line.trim().is_empty()),
-            Part::Whole => Some(response),
-        };
-        self.compare(gold, answer)
+        match self.part {
+            Part::Answer => self.compare(gold, stated(visible).as_deref().or(Some(visible))),
+            Part::LastLine => self.compare(gold, visible.lines().rfind(|line| !line.trim().is_empty())),
+            Part::Whole => self.compare(gold, Some(response)),
+        }
     }
 
     /// Compares an answer that has been extracted, if there is one.

@@ -66,7 +66,7 @@ fn joined_golds(cell: Cell) -> Reading {
     let (mut answers, mut solved) = (Vec::new(), std::collections::HashSet::new());
     for item in items.into_iter().filter(|item| !item.is_null()) {
         let text = item.text().ok_or("is not text, a number or a list of those")?;
-        let answer = Math::gold_answer(&text).to_owned();
+        let answer = Math::gold_answer(&text).into_owned();
         let is_missing = answer.is_empty() || NO_VALUE.iter().any(|mark| answer.eq_ignore_ascii_case(mark));
         // Several worked solutions to one problem end in the same answer.
         let is_repeat = answer != text.trim() && !solved.insert(answer.clone());

@@ -1,0 +1,1 @@
+//! Inputs that try the limits.
