@@ -10,6 +10,7 @@ use crate::Config;
 
 /// Keys and tables that cannot alter the results of a step.
 const FREE: &[&str] = &[
+    "eval.every",
     "train.steps",
     "train.checkpoint_every",
     "train.keep_checkpoints",
@@ -23,7 +24,7 @@ const LOCATIONS: &[(&str, &str)] =
     &[("model.id", "model"), ("model.revision", "model"), ("plugins", "plugin")];
 
 /// Keys of which the same holds for the paths inside them.
-const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "eval")];
+const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "benchmark")];
 
 /// A line for each difference that matters.
 pub(super) fn differences(old: &Manifest, new: &Manifest) -> Vec<String> {

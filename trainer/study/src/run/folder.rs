@@ -11,7 +11,7 @@ use super::lock::Lock;
 use super::logs::{self, Lengths};
 use super::manifest::{self, Finish, Manifest};
 use super::{Checkpoint, Log, RunError, changes, durable};
-use crate::Config;
+use crate::config::{Config, Schedule};
 
 const CONFIG: &str = "config.toml";
 const MODEL: &str = "model";
@@ -33,7 +33,7 @@ impl RunFolder {
     /// cut back to its latest checkpoint.
     ///
     /// `inputs` are hashes of what the config only names. The names `model` and `data`, and those that start
-    /// with `plugin` or `eval`, let that input be found in another place if its hash is the same. Any other
+    /// with `plugin` or `benchmark`, let that input be found in another place if its hash is the same. Any other
     /// change to `config` or `inputs` that could alter results is refused, unless nothing has been recorded yet.
     pub fn open(
         dir: impl AsRef<Path>,
@@ -65,6 +65,10 @@ impl RunFolder {
                 }
                 let was_at_rest = previous.finished.as_ref().is_some_and(|finish| !finish.extended);
                 run.resume(previous.finished, config.train.steps)?;
+                let (steps, schedule) = (config.train.steps, config.train.schedule);
+                if schedule != Schedule::Constant && previous.config["train"]["steps"] != steps {
+                    tracing::warn!("the learning rate will follow a schedule of {steps} steps from here on");
+                }
                 if was_at_rest && run.sealed_at.is_some() {
                     return Ok(run);
                 }
