@@ -90,9 +90,9 @@ impl<'a> Document<'a> {
         let place = |offset| format!("{label}:{}", line(offset) + 1);
         let table = DeTable::parse(&text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            let source: String =
-                text.lines().nth(line(offset)).unwrap_or_default().trim().chars().take(100).collect();
-            ConfigError::new(place(offset), format!("not valid TOML: {}, in `{source}`", error.message()))
+            let source = text.lines().nth(line(offset)).unwrap_or_default().trim();
+            let source = source.replace(char::is_control, " ");
+            ConfigError::new(place(offset), format!("not valid TOML: {}, in `{source:.100}`", error.message()))
         })?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         Ok(Node::from_toml(&root, &|offset| Origin {
