@@ -41,9 +41,9 @@ impl Segments {
 
 /// What the decoder computes in one pass.
 ///
-/// A prompt is computed once for all of its completions, and the start that all prompts have in common,
-/// such as a system prompt or worked examples, once for all prompts. Completion tokens are numbered in the
-/// order given.
+/// The sequences are laid down as a prefix tree, so whatever they start with in common is computed once: a
+/// system prompt or worked examples for all prompts, a prompt for all of its completions, and the first
+/// steps on which completions agree. Completion tokens are numbered in the order given.
 #[derive(Default)]
 pub struct Batch {
     pub(crate) tokens: Vec<u32>,
@@ -63,22 +63,17 @@ impl Batch {
             return Err(Error::Invalid("a prompt has no tokens".into()));
         }
         let mut batch = Self::default();
-        let common =
-            if groups.len() > 1 { common_start(groups.iter().map(|group| group.prompt)) } else { &[] };
-        let root = batch.push(common, 0, None);
-        for Continuations { prompt, completions } in groups {
-            let segment =
-                batch.push(&prompt[common.len()..], common.len(), root).expect("the prompt is not empty");
-            batch.prompts.push(segment);
-            for completion in completions {
-                // The last token predicts nothing, so it needs no row.
-                let Some((_, inputs)) = completion.split_last() else { continue };
-                let (prompt_end, first) = (batch.segments.rows(segment).end, batch.tokens.len());
-                batch.push(inputs, prompt.len(), Some(segment));
+        let prompts: Vec<_> = groups.iter().map(|group| group.prompt).collect();
+        batch.prompts = batch.insert(&prompts, 0, None).into_iter().flatten().collect();
+        for (index, Continuations { prompt, completions }) in groups.iter().enumerate() {
+            // The last token predicts nothing, so it needs no row.
+            let inputs: Vec<_> =
+                completions.iter().map(|tokens| &tokens[..tokens.len().saturating_sub(1)]).collect();
+            let ends = batch.insert(&inputs, prompt.len(), Some(batch.prompts[index]));
+            for (completion, end) in completions.iter().zip(ends.into_iter().flatten()) {
+                let rows = batch.segments.context(end).into_iter().flatten().skip(prompt.len() - 1);
+                batch.predictors.extend(rows.take(completion.len()).map(|row| row as u32));
                 batch.targets.extend(*completion);
-                batch.predictors.extend(
-                    [prompt_end - 1].into_iter().chain(first..batch.tokens.len()).map(|row| row as u32),
-                );
             }
         }
         Ok(batch)
@@ -89,15 +84,29 @@ impl Batch {
         self.tokens.len()
     }
 
-    /// Adds `tokens` after `parent`, and returns the segment that now ends the sequence.
-    fn push(&mut self, tokens: &[u32], position: usize, parent: Option<usize>) -> Option<usize> {
-        if tokens.is_empty() {
-            return parent;
+    /// Lays down the prefix tree of `sequences`, which start at `position` after the segment `parent`.
+    /// Returns the segment in which each ends.
+    fn insert(&mut self, sequences: &[&[u32]], position: usize, parent: Option<usize>) -> Vec<Option<usize>> {
+        let mut ends = vec![parent; sequences.len()];
+        let mut sorted: Vec<usize> = (0..sequences.len()).collect();
+        sorted.sort_by_key(|&index| sequences[index]);
+        // Sequences that agree up to a depth, and the segment that ends there.
+        let mut forks = vec![(&sorted[..], 0, parent)];
+        while let Some((members, depth, parent)) = forks.pop() {
+            for branch in members.chunk_by(|&a, &b| sequences[a].get(depth) == sequences[b].get(depth)) {
+                let run = common_start(branch.iter().map(|&index| &sequences[index][depth..]));
+                if run.is_empty() {
+                    continue;
+                }
+                let segment = Some(self.segments.len());
+                self.segments.0.push((self.tokens.len()..self.tokens.len() + run.len(), parent));
+                self.tokens.extend(run);
+                self.positions.extend((position + depth..).take(run.len()).map(|position| position as u32));
+                branch.iter().for_each(|&index| ends[index] = segment);
+                forks.push((branch, depth + run.len(), segment));
+            }
         }
-        self.segments.0.push((self.tokens.len()..self.tokens.len() + tokens.len(), parent));
-        self.tokens.extend(tokens);
-        self.positions.extend((position..position + tokens.len()).map(|position| position as u32));
-        Some(self.segments.len() - 1)
+        ends
     }
 }
 
@@ -107,4 +116,52 @@ pub fn common_start<'a>(prompts: impl IntoIterator<Item = &'a [u32]>) -> &'a [u3
         &common[..common.iter().zip(prompt).take_while(|(a, b)| a == b).count()]
     };
     prompts.into_iter().reduce(shorten).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_target_is_predicted_from_exactly_the_tokens_before_it(
+            groups in vec((vec(0..2u32, 1..5), vec(vec(0..2u32, 0..6), 0..5)), 0..5),
+        ) {
+            let continuations: Vec<_> = groups
+                .iter()
+                .map(|(prompt, completions)| Continuations { prompt, completions: completions.iter().map(|c| &c[..]).collect() })
+                .collect();
+            let batch = Batch::new(&continuations).unwrap();
+            let mut predictions = batch.predictors.iter().zip(&batch.targets);
+            for (prompt, completion) in groups.iter().flat_map(|(p, completions)| completions.iter().map(move |c| (p, c))) {
+                for (index, token) in completion.iter().enumerate() {
+                    let (row, target) = predictions.next().map(|(&row, target)| (row as usize, target)).unwrap();
+                    let segment = (0..batch.segments.len()).find(|&s| batch.segments.rows(s).contains(&row)).unwrap();
+                    let seen = batch.segments.context(segment).into_iter().flatten().filter(|&other| other <= row);
+                    let seen: Vec<_> = seen.map(|row| (batch.positions[row], batch.tokens[row])).collect();
+                    let before: Vec<_> = (0..).zip(prompt.iter().chain(&completion[..index]).copied()).collect();
+                    prop_assert_eq!((seen, target), (before, token));
+                }
+            }
+            prop_assert!(predictions.next().is_none());
+        }
+    }
+
+    #[test]
+    fn shared_starts_have_one_row_each() {
+        let batch = Batch::new(&[
+            Continuations {
+                prompt: &[1, 2, 3],
+                completions: vec![&[7, 8, 9, 0], &[7, 8, 5, 0], &[7, 8, 9, 0]],
+            },
+            Continuations { prompt: &[1, 2, 4], completions: vec![&[7, 0]] },
+        ]);
+        assert_eq!(batch.unwrap().rows(), [1, 2, 3, 4, 7, 8, 9, 5, 7].len());
+    }
 }

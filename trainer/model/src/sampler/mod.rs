@@ -1,13 +1,14 @@
-//! Batched sampling. A prompt is computed once for all of its rollouts, a finished rollout leaves the batch,
-//! and waiting ones take its place.
+//! Batched sampling. A prompt is computed once for all of its rollouts, and so is every token until they
+//! part. A finished rollout leaves the batch, and waiting ones take its place.
 //!
 //! A rollout depends only on its prompt, its seed and the settings: not on the batch size, nor on the other
 //! requests.
 
 mod draw;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
+use candle_core::Tensor;
 use draw::Distribution;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 use crate::decoder::in_pool;
 use crate::ops::cached_attention::Cache;
 use crate::ops::storage::read;
-use crate::{Decoder, Error, Result};
+use crate::{Decoder, Error, Result, common_start};
 
 /// Prompt tokens that are computed at once, unless one prompt is longer.
 const PREFILL_TOKENS: usize = 2048;
@@ -64,11 +65,40 @@ pub struct Generation {
     pub cut_off: bool,
 }
 
-struct Sequence {
+struct Rollout {
     generation: Generation,
-    prompt_tokens: usize,
     rng: ChaCha8Rng,
+}
+
+/// Rollouts of one request that have drawn the same tokens so far, and so share one row of the batch.
+struct Branch {
+    rollouts: Vec<Rollout>,
+    prompt_tokens: usize,
     cache: Cache,
+}
+
+impl Branch {
+    fn tokens(&self) -> &[u32] {
+        &self.rollouts[0].generation.tokens
+    }
+
+    /// Extends each rollout by a token, and parts those that drew different ones. `None` if a logit is not
+    /// finite.
+    fn draw(mut self, logits: &[f32], sampling: &Sampling) -> Option<Vec<Self>> {
+        let banned = if self.tokens().len() < sampling.min_new_tokens { &sampling.stop_ids[..] } else { &[] };
+        let distribution = Distribution::new(logits, sampling.temperature, sampling.top_p, banned)?;
+        let mut by_token = BTreeMap::<u32, Vec<Rollout>>::new();
+        for mut rollout in self.rollouts.drain(..) {
+            let (token, log_prob) = distribution.draw(rollout.rng.random());
+            rollout.generation.tokens.push(token);
+            rollout.generation.log_probs.push(log_prob);
+            rollout.generation.entropy += f64::from(distribution.entropy);
+            by_token.entry(token).or_default().push(rollout);
+        }
+        let caches = std::iter::repeat_n(self.cache, by_token.len());
+        let branch = |(rollouts, cache)| Self { rollouts, cache, prompt_tokens: self.prompt_tokens };
+        Some(by_token.into_values().zip(caches).map(branch).collect())
+    }
 }
 
 /// A sampling job, advanced a token at a time so that its caller can report progress or give up.
@@ -78,7 +108,7 @@ pub struct Sampler<'a> {
     requests: Vec<Request<'a>>,
     /// The request and sample of each rollout that has not started.
     waiting: VecDeque<(usize, usize)>,
-    running: Vec<Sequence>,
+    running: Vec<Branch>,
 }
 
 impl<'a> Sampler<'a> {
@@ -99,94 +129,82 @@ impl<'a> Sampler<'a> {
     /// tokens that have just grown by one are complete, as they are at a stop string.
     pub fn step(&mut self, ends: impl Fn(&[u32]) -> bool + Sync) -> Result<Vec<Generation>> {
         in_pool(|| {
+            let Sampling { min_new_tokens, max_new_tokens, batch_size, .. } = self.sampling;
+            let free = batch_size
+                .max(1)
+                .saturating_sub(self.running.iter().map(|branch| branch.rollouts.len()).sum());
             // Prompts are cheaper in company, so a few places may stay empty.
-            let free = self.sampling.batch_size.max(1).saturating_sub(self.running.len());
-            let starts = !self.waiting.is_empty()
-                && free >= self.waiting.len().min(self.sampling.batch_size / 8).max(1);
-            let extended = if starts { self.start(free)? } else { self.extend()? };
-            let Sampling { min_new_tokens, max_new_tokens, ref stop_ids, .. } = self.sampling;
-            let positions = self.decoder.architecture().max_positions;
-            let judge = |mut sequence: Sequence| {
-                let tokens = &sequence.generation.tokens;
-                let stopped = tokens.last().is_some_and(|last| stop_ids.contains(last))
+            let starts = !self.waiting.is_empty() && free >= self.waiting.len().min(batch_size / 8).max(1);
+            let (branches, logits) = if starts { self.start(free)? } else { self.extend()? };
+
+            let (vocabulary, logits) = (logits.dim(1)?, &*read(&logits)?);
+            let draw = |(branch, logits): (Branch, _)| branch.draw(logits, &self.sampling);
+            let drawn: Option<Vec<_>> =
+                branches.into_par_iter().zip(logits.par_chunks(vocabulary)).map(draw).collect();
+            let mut ended = Vec::new();
+            for branch in drawn
+                .ok_or_else(|| Error::Invalid("the model's logits are not finite".into()))?
+                .into_iter()
+                .flatten()
+            {
+                let tokens = branch.tokens();
+                let stopped = self.sampling.stop_ids.contains(&tokens[tokens.len() - 1])
                     || tokens.len() >= min_new_tokens && ends(tokens);
-                let full =
-                    tokens.len() >= max_new_tokens || sequence.prompt_tokens + tokens.len() >= positions;
-                sequence.generation.cut_off = full && !stopped;
+                let full = tokens.len() >= max_new_tokens
+                    || branch.prompt_tokens + tokens.len() >= self.decoder.architecture().max_positions;
                 if stopped || full {
-                    rayon::iter::Either::Left(sequence.generation)
+                    ended.extend(
+                        branch
+                            .rollouts
+                            .into_iter()
+                            .map(|rollout| Generation { cut_off: !stopped, ..rollout.generation }),
+                    );
                 } else {
-                    rayon::iter::Either::Right(sequence)
+                    self.running.push(branch);
                 }
-            };
-            let (ended, running): (Vec<_>, Vec<_>) = extended.into_par_iter().partition_map(judge);
-            self.running.extend(running);
+            }
             Ok(ended)
         })
     }
 
-    /// Computes the prompts of up to `free` waiting rollouts, and draws their first tokens.
-    fn start(&mut self, free: usize) -> Result<Vec<Sequence>> {
-        let (mut prompts, mut admitted) = (Vec::<&[u32]>::new(), Vec::<(usize, usize, usize)>::new());
-        while let Some(&(request, sample)) = self.waiting.front().filter(|_| admitted.len() < free) {
-            if admitted.last().is_none_or(|&(last, ..)| last != request) {
-                let with_it = prompts.iter().copied().chain([self.requests[request].prompt]);
-                let shared = crate::common_start(with_it.clone()).len() * prompts.len();
-                if !prompts.is_empty() && with_it.map(<[u32]>::len).sum::<usize>() - shared > PREFILL_TOKENS {
-                    break;
-                }
-                prompts.push(self.requests[request].prompt);
+    /// Computes the prompts of up to `free` waiting rollouts. Returns a branch and a row of logits for each.
+    fn start(&mut self, mut free: usize) -> Result<(Vec<Branch>, Tensor)> {
+        let (mut prompts, mut groups) = (Vec::<&[u32]>::new(), Vec::<Vec<Rollout>>::new());
+        while let Some(&(request, _)) = self.waiting.front().filter(|_| free > 0) {
+            let Request { prompt, seeds } = &self.requests[request];
+            let with_it = prompts.iter().copied().chain([*prompt]);
+            let shared = common_start(with_it.clone()).len() * prompts.len();
+            if !prompts.is_empty() && with_it.map(<[u32]>::len).sum::<usize>() - shared > PREFILL_TOKENS {
+                break;
             }
-            admitted.push((request, sample, prompts.len() - 1));
-            self.waiting.pop_front();
+            let count = self.waiting.iter().take(free).take_while(|(other, _)| *other == request).count();
+            let rollout = |(request, sample): (usize, usize)| Rollout {
+                generation: Generation { request, sample, ..Generation::default() },
+                rng: ChaCha8Rng::from_seed(seeds[sample]),
+            };
+            groups.push(self.waiting.drain(..count).map(rollout).collect());
+            prompts.push(prompt);
+            free -= count;
         }
         let (caches, logits) = self.decoder.prefill(&prompts)?;
-        let sequence = |&(request, sample, prompt): &(usize, usize, usize)| Sequence {
-            generation: Generation { request, sample, ..Generation::default() },
-            prompt_tokens: prompts[prompt].len(),
-            rng: ChaCha8Rng::from_seed(self.requests[request].seeds[sample]),
-            cache: caches[prompt].clone(),
+        let branch = |((rollouts, cache), prompt): (_, &[u32])| Branch {
+            rollouts,
+            cache,
+            prompt_tokens: prompt.len(),
         };
-        self.draw(admitted.iter().map(sequence).collect(), &logits, |index| admitted[index].2)
+        Ok((groups.into_iter().zip(caches).zip(prompts).map(branch).collect(), logits))
     }
 
-    /// Draws the next token of every running rollout.
-    fn extend(&mut self) -> Result<Vec<Sequence>> {
-        let mut sequences = std::mem::take(&mut self.running);
-        let tokens: Vec<u32> = sequences.iter().flat_map(|s| s.generation.tokens.last().copied()).collect();
-        let positions: Vec<u32> =
-            sequences.iter().map(|s| (s.prompt_tokens + s.generation.tokens.len() - 1) as u32).collect();
-        let mut caches: Vec<_> = sequences.iter_mut().map(|sequence| &mut sequence.cache).collect();
+    /// Feeds each running branch its last token. Returns the branches, and a row of logits for each.
+    fn extend(&mut self) -> Result<(Vec<Branch>, Tensor)> {
+        let mut branches = std::mem::take(&mut self.running);
+        let last = |branch: &Branch| {
+            let index = branch.tokens().len() - 1;
+            (branch.tokens()[index], (branch.prompt_tokens + index) as u32)
+        };
+        let (tokens, positions): (Vec<_>, Vec<_>) = branches.iter().map(last).unzip();
+        let mut caches: Vec<_> = branches.iter_mut().map(|branch| &mut branch.cache).collect();
         let logits = self.decoder.decode(&tokens, &positions, &mut caches)?;
-        self.draw(sequences, &logits, |index| index)
-    }
-
-    /// Extends each sequence by a token from its `row` of the logits.
-    fn draw(
-        &self,
-        mut sequences: Vec<Sequence>,
-        logits: &candle_core::Tensor,
-        row: impl Fn(usize) -> usize + Sync,
-    ) -> Result<Vec<Sequence>> {
-        let Sampling { temperature, top_p, min_new_tokens, ref stop_ids, .. } = self.sampling;
-        let (vocabulary, logits) = (logits.dim(1)?, &*read(logits)?);
-        let draw = |(index, Sequence { generation, rng, .. }): (usize, &mut Sequence)| {
-            let banned = if generation.tokens.len() < min_new_tokens { &stop_ids[..] } else { &[] };
-            let distribution = Distribution::new(
-                &logits[row(index) * vocabulary..][..vocabulary],
-                temperature,
-                top_p,
-                banned,
-            )?;
-            let (token, log_prob) = distribution.draw(rng.random());
-            generation.tokens.push(token);
-            generation.log_probs.push(log_prob);
-            generation.entropy += f64::from(distribution.entropy);
-            Some(())
-        };
-        match sequences.par_iter_mut().enumerate().try_for_each(draw) {
-            Some(()) => Ok(sequences),
-            None => Err(Error::Invalid("the model's logits are not finite".into())),
-        }
+        Ok((branches, logits))
     }
 }
