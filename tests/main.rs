@@ -5,4 +5,5 @@ mod data;
 mod eval;
 mod score;
 mod support;
+mod train;
 mod verify;
