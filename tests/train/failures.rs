@@ -70,11 +70,12 @@ fn a_failed_reward_can_instead_be_excluded_and_counted() {
 #[test]
 fn weights_that_are_not_finite_are_never_saved() {
     let project = Project::new();
-    for (run, decay) in [("overflowing", "train.weight_decay=1e25"), ("infinite", "train.weight_decay=1e45")]
+    // Each update multiplies the matrices by −99. Without advantages, no loss or gradient shows it.
+    let diverging = "train={ learning_rate = 1, weight_decay = 100, checkpoint_every = 1, steps = 40 }";
+    let unnoticed = ["train.updates_per_batch=30", "reward.lambda_prm=0", "reward.verifier.pattern=never"];
+    for (run, sets) in [("gradually", &[][..]), ("in-a-step", &unnoticed[..1]), ("unnoticed", &unnoticed[..])]
     {
-        project
-            .attempt(run, &[decay, "train.checkpoint_every=1", "train.steps=9"])
-            .fails_with(&["not finite"]);
+        project.attempt(run, &[&[diverging], sets].concat()).fails_with(&["not finite"]);
         assert!(!project.path(run).join("model").exists());
         for name in
             files_in(&project.path(run)).into_keys().filter(|name| name.ends_with("weights.safetensors"))
