@@ -14,6 +14,7 @@
 //! # Ok::<(), progrs::Error>(())
 //! ```
 
+mod plugins;
 mod setup;
 
 pub use progrs_core::*;

@@ -1,7 +1,11 @@
 //! From a config's name to a checked config and the components that it may use.
 
+use std::collections::BTreeMap;
+
 use progrs_core::{Context, DuplicateName, Pipeline, PipelineError, Registry};
 use progrs_study::config::{Config, ConfigError, Layers, Presets};
+
+use crate::plugins;
 
 /// The configs that are compiled in: every `.toml` under `configs/`, by name, such as `ablations/grpo`.
 pub const PRESETS: Presets = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
@@ -15,6 +19,8 @@ pub struct Setup {
     pub registry: Registry,
     /// The file's stem or the preset's name; `default` if there is neither.
     pub name: String,
+    /// The hashes of the plugins and of the files that `command` components name, as inputs of a run folder.
+    pub plugin_hashes: BTreeMap<String, String>,
 }
 
 impl Setup {
@@ -37,9 +43,14 @@ pub enum LoadError {
 
 /// Reads the file or preset `spec`, or only the defaults if there is none, lays `sets` (each `KEY=VALUE`) on
 /// top, loads the plugins that it names and checks every value. It builds no component and loads no model.
+///
+/// A plugin in process that misses the config's deadline ends the process. To use isolation, call
+/// [`serve_if_child`](crate::sdk::host::serve_if_child) first in `main`, or have `progrs` on the `PATH`.
 pub fn load(spec: Option<&str>, sets: &[String]) -> Result<Setup, LoadError> {
     let layers = Layers::read(PRESETS, spec, sets)?;
-    let registry = Registry::linked()?;
-    // Plugins are added here, from `layers.config()?.plugins`.
-    Ok(Setup { config: layers.resolve(&registry)?, registry, name: layers.name().into() })
+    let mut registry = Registry::linked()?;
+    let mut plugin_hashes = plugins::add_to(&mut registry, &layers)?;
+    let config = layers.resolve(&registry)?;
+    plugin_hashes.extend(plugins::command_hashes(&config, &layers)?);
+    Ok(Setup { config, registry, name: layers.name().into(), plugin_hashes })
 }

@@ -1,6 +1,6 @@
 //! The `progrs` command: a module per subcommand, each with its `Args` and their `run`.
 //!
-//! Data goes to standard output through `writeln!`, whose error ends the command quietly when the pipe is
+//! Data goes to [`terminal::output`] through `writeln!`, whose error ends the command quietly when the pipe is
 //! closed; `println!` would panic. Progress and logs go to standard error, through [`terminal`].
 
 #![warn(clippy::print_stdout, clippy::print_stderr)]
@@ -59,9 +59,11 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    progrs::sdk::host::serve_if_child();
     let Cli { command } = Cli::parse();
     terminal::start_logging();
-    match command.run() {
+    // Standard output is reserved before any plugin can load.
+    match terminal::output().map_err(Into::into).and_then(|_| command.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_output(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -10,6 +10,12 @@ use tracing_subscriber::prelude::*;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+/// Where a command writes its data, unbuffered. `io::stdout()` will not do: once a plugin is loaded it leads
+/// to standard error, along with whatever the plugin prints.
+pub fn output() -> io::Result<&'static std::fs::File> {
+    progrs::sdk::host::reserve_stdout()
+}
+
 /// A bar of `length` units with the time left, and then whatever `set_message` is given. Logs appear above
 /// it. It is hidden, as `is_hidden` tells, when standard error is not a terminal.
 pub fn progress_bar(label: &str, length: u64) -> ProgressBar {

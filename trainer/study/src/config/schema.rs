@@ -192,6 +192,7 @@ fn is_path(text: &str, form: &Value, folder: &Path) -> bool {
     !text.is_empty()
         && match form["format"].as_str() {
             Some("path") => true,
+            Some("argument") => text.starts_with("~/") || folder.join(text).is_file(),
             Some("model") => paths::is_model_folder(text, folder),
             Some("source") => Source::is_path(text) || folder.join(text).is_file(),
             _ => false,

@@ -18,7 +18,7 @@ const MAX_ROLLOUTS_PER_STEP: usize = 1 << 20;
 const PROJECTIONS: [&str; 7] = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"];
 
 /// Everything that decides a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Selects every random draw of the run.
@@ -26,6 +26,14 @@ pub struct Config {
     /// Dynamic libraries whose components the config may name. Loading one runs its code.
     #[schemars(extend("items" = { "type": "string", "format": "path" }))]
     pub plugins: Vec<PathBuf>,
+    /// Where those libraries run.
+    pub isolation: Isolation,
+    /// How long one call to a plugin or a `command` component may take. 0 is no limit.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub plugin_deadline_seconds: f64,
+    /// How often within an hour the process of an isolated or `command` component may be started again.
+    #[schemars(range(max = 1_000_000))]
+    pub plugin_restarts: usize,
     /// The policy.
     pub model: ModelConfig,
     /// Low-rank adapters.
@@ -44,6 +52,38 @@ pub struct Config {
     pub eval: EvalConfig,
     /// How rollouts become advantages.
     pub reward: RewardConfig,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            plugins: Vec::new(),
+            isolation: Isolation::default(),
+            plugin_deadline_seconds: 60.0,
+            plugin_restarts: 10,
+            model: ModelConfig::default(),
+            lora: LoraConfig::default(),
+            prompt: PromptConfig::default(),
+            data: DataConfig::default(),
+            rollout: RolloutConfig::default(),
+            train: TrainConfig::default(),
+            loss: LossConfig::default(),
+            eval: EvalConfig::default(),
+            reward: RewardConfig::default(),
+        }
+    }
+}
+
+/// Where a plugin's library runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    /// In this process, which a crash or a hang of the plugin ends.
+    #[default]
+    None,
+    /// In a child process, which is started again after a crash or a hang.
+    Process,
 }
 
 /// The number format of the forward and backward passes. Master weights are always f32.

@@ -17,6 +17,8 @@ const FREE: &[&str] = &[
     "train.activation_gib",
     "rollout.batch_size",
     "isolation",
+    "plugin_deadline_seconds",
+    "plugin_restarts",
 ];
 
 /// Keys that only say where an input is, and how the name of that input's hash starts.
