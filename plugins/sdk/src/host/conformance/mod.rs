@@ -46,28 +46,28 @@ const CHECKS: [(&str, Check); 7] = [
 
 /// Runs each check as the iterator is read. `component` should be from [`load_bare`](super::load_bare), and
 /// isolated. `given` are samples from its own domain, which are used ahead of the built-in ones.
-pub fn check<'a>(
-    component: &'a Descriptor,
-    params: &'a Params,
+pub fn check(
+    component: &Descriptor,
+    params: &Params,
     given: &[Sample],
-) -> Result<impl Iterator<Item = (&'static str, Finding)> + use<'a>> {
+) -> Result<impl Iterator<Item = (&'static str, Finding)> + use<>> {
     let samples = given.iter().take(MAX_GIVEN).cloned().chain(probes::plain()).collect();
-    let trial = Trial { component, params, samples };
+    let trial = Trial { component: component.clone(), params: params.clone(), samples };
     let instance = trial.build()?;
     Ok(CHECKS.into_iter().map(move |(name, check)| {
         (name, check(&trial, &instance).unwrap_or_else(|error| Finding::Failed(error.to_string())))
     }))
 }
 
-struct Trial<'a> {
-    component: &'a Descriptor,
-    params: &'a Params,
+struct Trial {
+    component: Descriptor,
+    params: Params,
     samples: Vec<Sample>,
 }
 
-impl Trial<'_> {
+impl Trial {
     fn build(&self) -> Result<Instance> {
-        (self.component.build)(self.params, &Context::default())
+        (self.component.build)(&self.params, &Context::default())
     }
 
     fn is_centering(&self) -> bool {
