@@ -41,24 +41,34 @@ fn medians(instances: &[Instance], rollouts: &[Rollout]) -> Result<Vec<f64>> {
             times.push(start.elapsed());
         }
     }
-    let median = |mut times: Vec<Duration>| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() * 1e6 / BATCH as f64;
+    let median =
+        |mut times: Vec<Duration>| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() * 1e6 / BATCH as f64;
     Ok(times.into_iter().map(median).collect())
 }
 
 fn main() -> Result<()> {
     host::serve_if_child();
-    let library = std::env::current_exe()?.with_file_name(format!("libtestbed{}", std::env::consts::DLL_SUFFIX));
+    let library =
+        std::env::current_exe()?.with_file_name(format!("libtestbed{}", std::env::consts::DLL_SUFFIX));
     let load = |isolated| {
-        host::load(&library, &Options { isolated, deadline: Some(Duration::from_secs(60)), ..Options::default() })
+        host::load(
+            &library,
+            &Options { isolated, deadline: Some(Duration::from_secs(60)), ..Options::default() },
+        )
     };
     let hosts = [testbed::components(), load(false)?.components, load(true)?.components];
 
     let step = "Multiplying both sides by $\\frac{3}{4}$ and collecting the terms in $x$ gives $12x - 7 = 41$, so we go on with that.";
-    let completions: Vec<String> = (0..BATCH).map(|index| format!("{step} ({index})\n\n").repeat(8)).collect();
+    let completions: Vec<String> =
+        (0..BATCH).map(|index| format!("{step} ({index})\n\n").repeat(8)).collect();
     let steps: Vec<Vec<&str>> = completions.iter().map(|text| split_steps(text, "\n\n")).collect();
     let row = |id| Columns::from_iter([("id".into(), json!(id)), ("numbers".into(), json!([3, 5, 2]))]);
     let rows: Vec<Columns> = (0..BATCH / GROUP).map(row).collect();
-    let rollout = |i: usize| Rollout { steps: &steps[i], columns: &rows[i / GROUP], ..Rollout::new(step, "4", &completions[i]) };
+    let rollout = |i: usize| Rollout {
+        steps: &steps[i],
+        columns: &rows[i / GROUP],
+        ..Rollout::new(step, "4", &completions[i])
+    };
     let rollouts: Vec<Rollout> = (0..BATCH).map(rollout).collect();
 
     println!("µs a rollout, in batches of {BATCH} completions of {} bytes and 8 steps", completions[0].len());
@@ -66,7 +76,10 @@ fn main() -> Result<()> {
     let mut missed = false;
     for kind in Kind::ALL {
         let build = |components: &Vec<Descriptor>| {
-            let component = components.iter().find(|c| c.kind == kind && c.name == "rust-faulty").ok_or("no component")?;
+            let component = components
+                .iter()
+                .find(|c| c.kind == kind && c.name == "rust-faulty")
+                .ok_or("no component")?;
             (component.build)(&Params::new(), &Context::default())
         };
         let times = medians(&hosts.iter().map(build).collect::<Result<Vec<_>>>()?, &rollouts)?;

@@ -17,7 +17,8 @@ pub(crate) fn add_to(registry: &mut Registry, layers: &Layers) -> Result<Hashes,
     let config = layers.config()?;
     let options = Options {
         isolated: config.isolation == Isolation::Process,
-        deadline: Some(Duration::from_secs_f64(config.plugin_deadline_seconds)).filter(|limit| !limit.is_zero()),
+        deadline: Some(Duration::from_secs_f64(config.plugin_deadline_seconds))
+            .filter(|limit| !limit.is_zero()),
         restarts: config.plugin_restarts,
         on_error: config.reward.on_error,
         worker: None,

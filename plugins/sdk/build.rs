@@ -26,8 +26,10 @@ fn describe(name: &str, root: &Path) -> io::Result<String> {
     let files: String = files.iter().map(entry).collect();
     // `cargo package` writes out what a manifest inherits, and then there may be no workspace above it.
     let manifests = || root.ancestors().map(|folder| folder.join("Cargo.toml"));
-    let is_workspace = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|text| text.contains("[workspace.dependencies]"));
-    let workspace = manifests().find(is_workspace).map_or("\"\"".into(), |path| format!("include_str!({path:?})"));
+    let is_workspace =
+        |path: &PathBuf| fs::read_to_string(path).is_ok_and(|text| text.contains("[workspace.dependencies]"));
+    let workspace =
+        manifests().find(is_workspace).map_or("\"\"".into(), |path| format!("include_str!({path:?})"));
     let manifest = format!("include_str!({:?})", root.join("Cargo.toml"));
     Ok(format!("Crate {{ name: {name:?}, manifest: {manifest}, workspace: {workspace}, files: &[{files}] }}"))
 }

@@ -1,6 +1,6 @@
 //! `progrs check`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use progrs::engine::Job;
@@ -34,7 +34,7 @@ impl Args {
             reward(&job.config.reward),
         );
         report += &findings(&Check::of(job)?);
-        let written = io::stdout().write_all(report.as_bytes());
+        let written = crate::terminal::output()?.write_all(report.as_bytes());
         trainable?;
         Ok(written?)
     }

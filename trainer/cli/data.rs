@@ -1,6 +1,6 @@
 //! `progrs data`
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::anyhow;
@@ -48,7 +48,7 @@ impl Args {
         };
         let columns = Some(Mapping { problem, answer }).filter(|mapping| *mapping != Mapping::default());
         let table = SourceTable { columns, limit, split, subset, file, revision, ..named };
-        let mut out = BufWriter::new(io::stdout().lock());
+        let mut out = BufWriter::new(crate::terminal::output()?);
         let report =
             Source::try_from(table).map_err(|message| anyhow!(message))?.read(|mut problem: Problem| {
                 if !with_columns {

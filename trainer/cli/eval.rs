@@ -1,6 +1,6 @@
 //! `progrs eval`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -55,7 +55,7 @@ impl Args {
         let scores = scores?;
         let results = folder.save_results(&job.config, &scores)?;
         let text = if self.json { format!("{results}\n") } else { table(&scores) };
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        Ok(terminal::output()?.write_all(text.as_bytes())?)
     }
 }
 

@@ -24,7 +24,8 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let setup = self.config.load()?;
         let dir = self.out.unwrap_or_else(|| Path::new("runs").join(&setup.name));
-        let job = Job::prepare(setup.config.clone())?;
+        let mut job = Job::prepare(setup.config.clone())?;
+        job.inputs = setup.plugin_hashes.clone();
         let progress =
             Progress { job: &job, dir: &dir, bar: Mutex::new(None), interrupt: Interrupt::default() };
         let ending = engine::train(&job, || setup.pipeline(), &dir, &progress);

@@ -50,7 +50,8 @@ pub fn evaluate(text: &str) -> Result<Calculation, &'static str> {
     if text.len() > MAX_BYTES {
         return Err("a calculation is too long");
     }
-    let spellings = [("×", "*"), ("\\times", "*"), ("\\cdot", "*"), ("÷", "/"), ("\\div", "/"), ("−", "-"), ("$", "")];
+    let spellings =
+        [("×", "*"), ("\\times", "*"), ("\\cdot", "*"), ("÷", "/"), ("\\div", "/"), ("−", "-"), ("$", "")];
     let text = spellings.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
     let mut parser = Parser { rest: text.trim().trim_end_matches('.'), numbers: Vec::new() };
     let value = parser.sum().filter(|_| parser.rest.trim().is_empty()).ok_or("a calculation has no value")?;

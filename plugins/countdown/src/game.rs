@@ -19,7 +19,8 @@ pub struct Game {
 impl Game {
     /// Reads the column `numbers`, or `nums`. A spreadsheet holds the list as text, such as `3, 5, 2`.
     pub fn deal(columns: &Columns) -> Result<Self, String> {
-        let mut named = columns.iter().filter(|(name, _)| ["numbers", "nums"].contains(&&*name.trim().to_lowercase()));
+        let mut named =
+            columns.iter().filter(|(name, _)| ["numbers", "nums"].contains(&&*name.trim().to_lowercase()));
         let numbers: Option<Vec<i64>> = match named.next().ok_or("the row has no `numbers` column")?.1 {
             Value::Array(items) => items.iter().map(Value::as_i64).collect(),
             Value::String(text) => {
@@ -28,7 +29,8 @@ impl Game {
             }
             _ => None,
         };
-        let numbers = numbers.filter(|numbers| numbers.len() > 1).ok_or("`numbers` must list two or more integers")?;
+        let numbers =
+            numbers.filter(|numbers| numbers.len() > 1).ok_or("`numbers` must list two or more integers")?;
         Ok(Self { in_play: numbers.into_iter().map(Fraction::from).collect() })
     }
 
@@ -43,7 +45,9 @@ impl Game {
         }
         let mut left = self.in_play.clone();
         for number in calculation.numbers {
-            left.swap_remove(left.iter().position(|&n| n == number).ok_or(format!("{number} is not in play"))?);
+            left.swap_remove(
+                left.iter().position(|&n| n == number).ok_or(format!("{number} is not in play"))?,
+            );
         }
         left.push(calculation.value);
         self.in_play = left;

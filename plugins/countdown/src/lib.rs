@@ -78,7 +78,8 @@ impl ProcessScorer for Scorer {
 
 impl Component for Scorer {
     const NAME: &'static str = "countdown-moves";
-    const SUMMARY: &'static str = "1 for a move that is right and uses numbers still in play, 0 for any other";
+    const SUMMARY: &'static str =
+        "1 for a move that is right and uses numbers still in play, 0 for any other";
     type Params = NoParams;
 
     fn build(_: NoParams, _: &Context) -> Result<Self> {

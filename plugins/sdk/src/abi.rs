@@ -112,10 +112,12 @@ pub type Log = unsafe extern "C" fn(u32, Str);
 pub type Resolve = unsafe extern "C" fn(*const Component, *const Host, Str) -> u32;
 pub type Create = unsafe extern "C" fn(*const Component, *const Host, Str, u64, *mut *mut c_void) -> u32;
 pub type Destroy = unsafe extern "C" fn(*mut c_void);
-pub type Verify = unsafe extern "C" fn(*mut c_void, *const Host, *const *const Rollout, usize, *mut u32) -> u32;
+pub type Verify =
+    unsafe extern "C" fn(*mut c_void, *const Host, *const *const Rollout, usize, *mut u32) -> u32;
 pub type Score = unsafe extern "C" fn(*mut c_void, *const Host, *const *const Rollout, usize) -> u32;
 pub type Aggregate = unsafe extern "C" fn(*mut c_void, *const Host, *const Scores, usize, *mut f64) -> u32;
-pub type Center = unsafe extern "C" fn(*mut c_void, *const Host, *const f64, *const u8, usize, *mut f64) -> u32;
+pub type Center =
+    unsafe extern "C" fn(*mut c_void, *const Host, *const f64, *const u8, usize, *mut f64) -> u32;
 pub type Entry = unsafe extern "C" fn() -> *const Plugin;
 
 #[repr(C)]

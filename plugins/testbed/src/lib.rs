@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use progrs_sdk::{
-    Centering, CoherencePolicy, Component, Context, Descriptor, Item, NoParams, OutcomeVerifier, ProcessScorer,
-    Registry, Result, Rollout, Verdict, tracing,
+    Centering, CoherencePolicy, Component, Context, Descriptor, Item, NoParams, OutcomeVerifier,
+    ProcessScorer, Registry, Result, Rollout, Verdict, tracing,
 };
 
 /// Does what a completion says, and panics on the score 0.13. It costs next to nothing otherwise.
@@ -43,7 +43,10 @@ fn unless_unlucky(score: f64) -> f64 {
 
 impl OutcomeVerifier for Faulty {
     fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
-        Ok(rollouts.iter().map(|r| self.obey(r.completion).map(|()| r.completion.ends_with(r.answer).into())).collect())
+        Ok(rollouts
+            .iter()
+            .map(|r| self.obey(r.completion).map(|()| r.completion.ends_with(r.answer).into()))
+            .collect())
     }
 }
 

@@ -3,8 +3,9 @@
 mod cells;
 mod tally;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
 
@@ -43,14 +44,21 @@ pub fn stream<G: Grader>(grader: &G, path: &Path) -> anyhow::Result<()> {
     let (sender, batches) = mpsc::sync_channel(1);
     // Not scoped, because after an error nothing should wait for a pipe that stays open.
     let reader = thread::spawn(move || drop(rows.try_for_each(|batch| sender.send(batch))));
-    let (mut out, mut tally) = (io::stdout().lock(), Tally::default());
+    let (mut out, mut tally) = (crate::terminal::output()?, Tally::default());
     for batch in batches {
         let batch = batch?;
         let rows = batch.rows();
         let size = rows.len().div_ceil(4 * rayon::current_num_threads()).clamp(MIN_CHUNK, MAX_CHUNK);
-        let chunks: Vec<Chunk> = rows.par_chunks(size).map(|rows| Chunk::grade(grader, rows)).collect();
+        // Nothing after an error is printed, and a plugin that hangs would spend a deadline on each chunk.
+        let first_error = AtomicUsize::new(usize::MAX);
+        let grade = |(index, rows)| {
+            let chunk = (index < first_error.load(Relaxed)).then(|| Chunk::grade(grader, rows))?;
+            first_error.fetch_min(if chunk.error.is_some() { index } else { usize::MAX }, Relaxed);
+            Some(chunk)
+        };
+        let chunks: Vec<Chunk> = rows.par_chunks(size).enumerate().filter_map(grade).collect();
         for chunk in chunks {
-            // Standard output is line-buffered, so whole lines leave at once.
+            // The output is not buffered, so whole lines leave at once.
             out.write_all(&chunk.lines)?;
             tally.absorb(&chunk.tally);
             if let Some(error) = chunk.error {

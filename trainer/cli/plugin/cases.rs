@@ -70,21 +70,40 @@ fn value<T: DeserializeOwned>(cell: Cell) -> Option<T> {
 fn case(row: &Row, fields: &Fields) -> Result<Case, String> {
     let cell = |name| fields.get(name).filter(|cell| !cell.is_null());
     let filled = |name| cell(name).filter(|cell| cell.0.get() != "\"\"");
-    let numbers = |name| filled(name).map(|c| value::<Vec<f64>>(c).ok_or(format!("`{name}` must be a list of numbers")));
+    let numbers = |name| {
+        filled(name).map(|c| value::<Vec<f64>>(c).ok_or(format!("`{name}` must be a list of numbers")))
+    };
     let label = filled("label").ok_or("the row has no `label`")?;
     let case = |kind, samples, label| Ok(Case { place: row.place, kind, samples, label });
 
     if let Some(process) = numbers("process").transpose()? {
         let correct = filled("correct").and_then(value::<Vec<bool>>).filter(|r| r.len() == process.len());
         let correct = correct.ok_or("`correct` must list true or false for each of `process`")?;
-        let group = process.into_iter().zip(correct).map(|(process, correct)| Sample { process, correct, ..Sample::default() });
-        return case(Kind::Centering, group.collect(), Label::Numbers(numbers("label").transpose()?.unwrap_or_default()));
+        let group = process.into_iter().zip(correct).map(|(process, correct)| Sample {
+            process,
+            correct,
+            ..Sample::default()
+        });
+        return case(
+            Kind::Centering,
+            group.collect(),
+            Label::Numbers(numbers("label").transpose()?.unwrap_or_default()),
+        );
     }
     let scores = numbers("scores").transpose()?;
-    let steps = filled("steps").map(|c| value::<Vec<String>>(c).ok_or("`steps` must be a list of strings")).transpose()?;
-    if scores.as_ref().is_some_and(|scores| !scores.is_empty()) && steps.is_none() && filled("response").is_none() {
+    let steps = filled("steps")
+        .map(|c| value::<Vec<String>>(c).ok_or("`steps` must be a list of strings"))
+        .transpose()?;
+    if scores.as_ref().is_some_and(|scores| !scores.is_empty())
+        && steps.is_none()
+        && filled("response").is_none()
+    {
         let label = value(label).ok_or("with `scores` and no `response`, `label` must be a number")?;
-        return case(Kind::Coherence, vec![Sample { scores, ..Sample::default() }], Label::Numbers(vec![label]));
+        return case(
+            Kind::Coherence,
+            vec![Sample { scores, ..Sample::default() }],
+            Label::Numbers(vec![label]),
+        );
     }
 
     let text = |name| fields.text(name).map(String::from);
@@ -92,11 +111,14 @@ fn case(row: &Row, fields: &Fields) -> Result<Case, String> {
     let completion = completion.or(steps.as_ref().map(|steps| steps.join("\n\n")));
     let completion = completion.ok_or("the row has none of `response`, `steps`, `scores` and `process`")?;
     let others = fields.0.iter().filter(|(name, _)| !NAMES.iter().any(|known| same_name(known, name)));
-    let column = |(name, cell): &(_, Cell)| Ok((format!("{name}"), cell.parse().map_err(|e| format!("`{name}`: {e}"))?));
+    let column = |(name, cell): &(_, Cell)| {
+        Ok((format!("{name}"), cell.parse().map_err(|e| format!("`{name}`: {e}"))?))
+    };
     let sample = Sample {
         problem: text("problem").unwrap_or_default(),
         answer: text("gold").unwrap_or_default(),
-        steps: steps.unwrap_or_else(|| split_steps(&completion, "\n\n").into_iter().map(Into::into).collect()),
+        steps: steps
+            .unwrap_or_else(|| split_steps(&completion, "\n\n").into_iter().map(Into::into).collect()),
         completion,
         columns: others.map(column).collect::<Result<_, String>>()?,
         scores,
@@ -107,7 +129,8 @@ fn case(row: &Row, fields: &Fields) -> Result<Case, String> {
     }
     let flag = value(label).or_else(|| value::<u8>(label).filter(|&flag| flag <= 1).map(|flag| flag == 1));
     let label = flag.map(Label::Rewarded).or_else(|| value(label).map(Label::Verdict));
-    let label = label.ok_or("`label` must be true, false, a verdict such as \"no_answer\", or a list of step scores")?;
+    let label = label
+        .ok_or("`label` must be true, false, a verdict such as \"no_answer\", or a list of step scores")?;
     text("gold").ok_or("the row has no `gold`")?;
     case(Kind::Verifier, vec![sample], label)
 }

@@ -62,7 +62,12 @@ impl Args {
         let components = self.components(&mut out)?;
         if let Some(file) = &self.cases {
             let applies = |case: &Case| components.iter().any(|(component, _)| component.kind == case.kind);
-            ensure!(cases.iter().any(applies), "{} has no case for a {}", file.display(), components[0].0.kind);
+            ensure!(
+                cases.iter().any(applies),
+                "{} has no case for a {}",
+                file.display(),
+                components[0].0.kind
+            );
         }
         let mut failed = Vec::new();
         for (component, params) in &components {
@@ -84,19 +89,28 @@ impl Args {
         let params: Params = self.params.iter().cloned().collect();
         let Some(library) = &self.library else {
             writeln!(out, "{}", self.command.join(" "))?;
-            let params = Params::from_iter([("command".into(), json!(self.command)), ("params".into(), params.into())]);
+            let params = Params::from_iter([
+                ("command".into(), json!(self.command)),
+                ("params".into(), params.into()),
+            ]);
             return Ok(vec![(host::command_bare(self.kind.unwrap_or(Kind::Verifier), &options), params)]);
         };
         let host::Plugin { abi: (major, minor), mut components, .. } = host::load_bare(library, &options)?;
         let ours = format!("{}.{}", abi::MAJOR, abi::MINOR);
         writeln!(out, "{}: plugin ABI version {major}.{minor}; this progrs has {ours}", library.display())?;
         let mut registry = Registry::linked()?;
-        host::commands(&options).chain(components.clone()).try_for_each(|component| registry.add(component))?;
+        host::commands(&options)
+            .chain(components.clone())
+            .try_for_each(|component| registry.add(component))?;
 
         components.retain(|component| self.kind.is_none_or(|kind| component.kind == kind));
         if let Some(name) = &self.component {
             let known: Vec<&str> = components.iter().map(|component| &*component.name).collect();
-            ensure!(known.contains(&name.as_str()), "unknown component `{name}`{}", did_you_mean(name, &known));
+            ensure!(
+                known.contains(&name.as_str()),
+                "unknown component `{name}`{}",
+                did_you_mean(name, &known)
+            );
             components.retain(|component| component.name == *name);
         }
         ensure!(!components.is_empty(), "{} has no component of that kind", library.display());
@@ -109,17 +123,26 @@ impl Args {
         Ok(components.iter().map(own).collect())
     }
 
-    fn check(&self, component: &Descriptor, params: &Params, cases: &[Case], report: &mut Report) -> anyhow::Result<()> {
+    fn check(
+        &self,
+        component: &Descriptor,
+        params: &Params,
+        cases: &[Case],
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         let params = match (component.check)(params) {
             Ok(params) => params,
             Err(error) => {
                 let key = if error.key.is_empty() { String::new() } else { format!("{}: ", error.key) };
-                return report.add("parameters", Finding::Failed(format!("{key}{error} (--set gives parameters)")));
+                return report
+                    .add("parameters", Finding::Failed(format!("{key}{error} (--set gives parameters)")));
             }
         };
         let reads_text = |kind| matches!(kind, Kind::Verifier | Kind::Scorer);
-        let usable = |case: &&Case| case.kind == component.kind || reads_text(case.kind) && reads_text(component.kind);
-        let samples: Vec<Sample> = cases.iter().filter(usable).flat_map(|case| case.samples.clone()).collect();
+        let usable =
+            |case: &&Case| case.kind == component.kind || reads_text(case.kind) && reads_text(component.kind);
+        let samples: Vec<Sample> =
+            cases.iter().filter(usable).flat_map(|case| case.samples.clone()).collect();
         match conformance::check(component, &params, &samples) {
             Ok(mut findings) => findings.try_for_each(|(name, finding)| report.add(name, finding))?,
             Err(error) => return report.add("build", Finding::Failed(error.to_string())),
@@ -142,7 +165,8 @@ impl Args {
         let disagreements: Vec<String> = (cases.iter().zip(outputs))
             .filter(|(case, output)| !output.as_ref().is_ok_and(|output| case.label.agrees_with(output)))
             .map(|(case, output)| {
-                let output = output.map_or_else(|error| format!("the error: {error}"), |output| output.to_string());
+                let output =
+                    output.map_or_else(|error| format!("the error: {error}"), |output| output.to_string());
                 format!("{}: the label is {}, and it gave {output}", case.place, case.label)
             })
             .collect();
@@ -168,7 +192,8 @@ fn outputs(instance: &Instance, cases: &[&Case]) -> anyhow::Result<Vec<Item<Outp
             Err(error) => bail!("in the batch that starts at {}, {error}", batch[0].place),
         };
         if grouped {
-            let numbers = |output| if let Ok(Output::Numbers(numbers)) = output { numbers } else { Vec::new() };
+            let numbers =
+                |output| if let Ok(Output::Numbers(numbers)) = output { numbers } else { Vec::new() };
             all.push(Ok(Output::Numbers(outputs.into_iter().flat_map(numbers).collect())));
         } else {
             all.extend(outputs);
@@ -189,9 +214,11 @@ impl Report<'_> {
         match finding {
             Finding::Passed => self.line("ok", check, ""),
             Finding::Irrelevant => Ok(()),
-            Finding::Untested(why) => {
-                self.line("skipped", check, &format!("it refused every sample ({why}); --cases gives it others"))
-            }
+            Finding::Untested(why) => self.line(
+                "skipped",
+                check,
+                &format!("it refused every sample ({why}); --cases gives it others"),
+            ),
             Finding::Failed(why) => self.line(FAILED, check, &why),
         }
     }

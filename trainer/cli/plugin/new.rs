@@ -12,8 +12,18 @@ use super::vendor;
 use crate::terminal;
 
 /// Names that cargo, or the crates that a plugin depends on, have taken.
-const TAKEN_IN_RUST: [&str; 10] =
-    ["alloc", "core", "proc_macro", "progrs_core", "progrs_sdk", "schemars", "serde", "serde_json", "std", "test"];
+const TAKEN_IN_RUST: [&str; 10] = [
+    "alloc",
+    "core",
+    "proc_macro",
+    "progrs_core",
+    "progrs_sdk",
+    "schemars",
+    "serde",
+    "serde_json",
+    "std",
+    "test",
+];
 
 /// Write a plugin that builds at once, with a test and a config that trains with it
 #[derive(clap::Args)]
@@ -50,14 +60,17 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let folder = &self.name;
         let name = self.component_name()?;
-        let is_free = !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let is_free =
+            !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
         ensure!(is_free, "{} already exists; choose another name, or remove it", folder.display());
 
         let (build, test, library) = match self.lang {
             // Cargo spells a library's name with underscores.
-            Language::Rust => {
-                ("cargo build --release", "cargo test --release", format!("target/release/{}", library(&name.replace('-', "_"))))
-            }
+            Language::Rust => (
+                "cargo build --release",
+                "cargo test --release",
+                format!("target/release/{}", library(&name.replace('-', "_"))),
+            ),
             Language::C => ("make", "make test", format!("./lib{name}.so")),
         };
         let commands = format!(
@@ -72,14 +85,18 @@ impl Args {
             ("@SCHEMARS@", vendor::requirement("schemars")?),
         ];
         for (file, template) in self.templates() {
-            let text = blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value));
+            let text =
+                blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value));
             write(&folder.join(file), text.as_bytes())?;
         }
         if self.lang == Language::Rust {
             vendor::files()?.iter().try_for_each(|(file, contents)| write(&folder.join(file), contents))?;
         }
         let (kind, folder) = (self.kind, folder.display());
-        Ok(writeln!(terminal::output()?, "Wrote the {kind} `{name}`. Next, in the folder {folder}:\n\n{commands}")?)
+        Ok(writeln!(
+            terminal::output()?,
+            "Wrote the {kind} `{name}`. Next, in the folder {folder}:\n\n{commands}"
+        )?)
     }
 
     fn component_name(&self) -> anyhow::Result<&str> {

@@ -31,7 +31,8 @@ fn standalone(source: &Crate) -> anyhow::Result<Table> {
         for (key, entry) in entries.as_table_mut().into_iter().flatten() {
             let inherits = entry.as_table_mut().and_then(|own| own.remove("workspace")).is_some();
             let inherited = || {
-                let found = workspace.as_ref().and_then(|workspace| workspace.get(section)?.get(key)).cloned();
+                let found =
+                    workspace.as_ref().and_then(|workspace| workspace.get(section)?.get(key)).cloned();
                 found.with_context(|| format!("{}: its workspace has no {section}.{key}", source.name))
             };
             if section == "dependencies" {
@@ -72,7 +73,8 @@ mod tests {
 
     #[test]
     fn a_packaged_manifest_and_an_inheriting_one_give_the_same() {
-        let of = |manifest, workspace| standalone(&Crate { name: "x", manifest, workspace, files: &[] }).unwrap();
+        let of =
+            |manifest, workspace| standalone(&Crate { name: "x", manifest, workspace, files: &[] }).unwrap();
         let inheriting = of(
             r#"package.version.workspace = true
                lints.workspace = true

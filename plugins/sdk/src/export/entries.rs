@@ -182,7 +182,8 @@ pub unsafe extern "C" fn aggregate(
     unsafe {
         guarded(host, |_| {
             let Instance::Coherence(policy) = &*state.cast() else { return Err(WRONG_KIND.into()) };
-            let solutions: Vec<&[f64]> = items(solutions, count).iter().map(|s| items(s.ptr, s.len)).collect();
+            let solutions: Vec<&[f64]> =
+                items(solutions, count).iter().map(|s| items(s.ptr, s.len)).collect();
             process.copy_from_nonoverlapping(one_each(policy.aggregate(&solutions)?, count)?.as_ptr(), count);
             Ok(())
         })

@@ -131,13 +131,17 @@ impl OutcomeVerifier for Adapter {
         let mut codes = vec![0; count];
         let replies = lend(rollouts, |batch| {
             // SAFETY: see the module's comment.
-            let call = |host: &abi::Host| unsafe { verify(self.state, host, batch.as_ptr(), count, codes.as_mut_ptr()) };
+            let call = |host: &abi::Host| unsafe {
+                verify(self.state, host, batch.as_ptr(), count, codes.as_mut_ptr())
+            };
             self.table.call(count, call)
         })?;
         let items = replies.rollouts.into_iter().zip(codes).map(|(reply, code)| {
             match (reply.failure, abi::VERDICTS.decode(code)) {
                 (Some(failure), _) => Err(failure),
-                (None, Some(outcome)) => Ok(Verdict { outcome, extracted: reply.extracted, reason: reply.reason.into() }),
+                (None, Some(outcome)) => {
+                    Ok(Verdict { outcome, extracted: reply.extracted, reason: reply.reason.into() })
+                }
                 (None, None) if code == 0 => Err(format!("{BAD_OUTPUT} it left the verdict unwritten")),
                 (None, None) => Err(format!("{BAD_OUTPUT} {code} is not a verdict")),
             }
@@ -186,7 +190,14 @@ impl Centering for Adapter {
         let mut centered = vec![UNWRITTEN; scores.len()];
         // SAFETY: see the module's comment. A `bool` is one byte that holds 1 or 0.
         self.table.call(0, |host| unsafe {
-            center(self.state, host, scores.as_ptr(), correct.as_ptr().cast(), scores.len(), centered.as_mut_ptr())
+            center(
+                self.state,
+                host,
+                scores.as_ptr(),
+                correct.as_ptr().cast(),
+                scores.len(),
+                centered.as_mut_ptr(),
+            )
         })?;
         Ok(centered)
     }

@@ -8,7 +8,7 @@ use progrs_core::{ParamError, Params};
 use serde_json::Value;
 use tracing::Level;
 
-use super::watch;
+use super::{lock, watch};
 use crate::abi::{self, Host, Str};
 
 /// What outputs are filled with: a NaN that no arithmetic produces.
@@ -25,7 +25,8 @@ pub fn is_unwritten(slot: f64) -> bool {
 
 /// The code of the most detailed level that this process logs.
 pub fn log_level() -> u32 {
-    let own = || tracing::level_filters::LevelFilter::current().into_level().map_or(0, |l| abi::LEVELS.encode(l));
+    let own =
+        || tracing::level_filters::LevelFilter::current().into_level().map_or(0, |l| abi::LEVELS.encode(l));
     CHILD_LOG_LEVEL.get().copied().unwrap_or_else(own)
 }
 
@@ -52,7 +53,8 @@ impl Replies {
     fn rollout(&mut self, index: usize) -> Option<&mut RolloutReply> {
         let count = self.rollouts.len();
         if index >= count {
-            self.failure = Some(format!("it gave a callback the index {index}, in a call with {count} rollouts"));
+            self.failure =
+                Some(format!("it gave a callback the index {index}, in a call with {count} rollouts"));
         }
         self.rollouts.get_mut(index)
     }
@@ -60,7 +62,8 @@ impl Replies {
 
 /// Runs `call` with callbacks that accept replies about `count` rollouts.
 pub fn with_host(count: usize, call: impl FnOnce(&Host) -> u32) -> (u32, Replies) {
-    let replies = Mutex::new(Replies { rollouts: vec![RolloutReply::default(); count], ..Replies::default() });
+    let replies =
+        Mutex::new(Replies { rollouts: vec![RolloutReply::default(); count], ..Replies::default() });
     let status = call(&Host {
         size: size_of::<Host>(),
         context: std::ptr::from_ref(&replies).cast_mut().cast(),
@@ -81,7 +84,7 @@ pub fn with_host(count: usize, call: impl FnOnce(&Host) -> u32) -> (u32, Replies
 unsafe fn record<T>(host: *const Host, change: impl FnOnce(&mut Replies) -> T) -> T {
     // SAFETY: `host` is the one from `with_host`, whose call has not returned.
     let replies = unsafe { &*(*host).context.cast::<Mutex<Replies>>() };
-    change(&mut replies.lock().unwrap_or_else(PoisonError::into_inner))
+    change(&mut lock(replies))
 }
 
 unsafe fn copy(text: Str) -> Option<String> {
@@ -97,7 +100,9 @@ unsafe extern "C" fn fail(host: *const Host, message: Str) {
 unsafe extern "C" fn fail_rollout(host: *const Host, index: usize, message: Str) {
     // SAFETY: as in `fail`.
     unsafe {
-        record(host, |replies| replies.rollout(index).map(|r| r.failure = Some(copy(message).unwrap_or_default())));
+        record(host, |replies| {
+            replies.rollout(index).map(|r| r.failure = Some(copy(message).unwrap_or_default()))
+        });
     }
 }
 
@@ -112,7 +117,8 @@ unsafe extern "C" fn explain(host: *const Host, index: usize, extracted: Str, re
 unsafe extern "C" fn step_scores(host: *const Host, index: usize, count: usize) -> *mut f64 {
     let allocate = |replies: &mut Replies| {
         if count > MAX_STEP_SCORES {
-            replies.failure = Some(format!("it asked for {count} step scores; the limit is {MAX_STEP_SCORES}"));
+            replies.failure =
+                Some(format!("it asked for {count} step scores; the limit is {MAX_STEP_SCORES}"));
             return None;
         }
         let scores = &mut replies.rollout(index)?.scores;

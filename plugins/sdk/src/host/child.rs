@@ -54,7 +54,10 @@ impl Child {
         let guardian = shell.process_group(0).spawn().map(Guardian);
         let guardian = guardian.map_err(|error| io::Error::other(format!("/bin/sh is needed: {error}")))?;
         let ((requests_reader, requests), (replies, replies_writer)) = (io::pipe()?, io::pipe()?);
-        command.stdin(requests_reader.try_clone()?).stdout(io::stderr()).process_group(guardian.0.id() as i32);
+        command
+            .stdin(requests_reader.try_clone()?)
+            .stdout(io::stderr())
+            .process_group(guardian.0.id() as i32);
         // SAFETY: the descriptors are open, and the closure calls only what is allowed after a fork.
         unsafe {
             succeeded(libc::fcntl(requests.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK))?;
@@ -66,7 +69,13 @@ impl Child {
             });
         }
         let process = command.spawn()?;
-        Ok(Self { process, requests: Some(requests), replies, _requests_reader: requests_reader, _guardian: guardian })
+        Ok(Self {
+            process,
+            requests: Some(requests),
+            replies,
+            _requests_reader: requests_reader,
+            _guardian: guardian,
+        })
     }
 
     /// Sends `request`, which ends in a newline, and waits for one line. After a fault the child is dead.
@@ -96,7 +105,9 @@ impl Child {
                 let read = self.replies.read(&mut block)?;
                 reply.extend(&block[..read]);
                 if read == 0 {
-                    return fault(self.wait(GRACE)?.map_or("it closed file descriptor 3".into(), describe_end));
+                    return fault(
+                        self.wait(GRACE)?.map_or("it closed file descriptor 3".into(), describe_end),
+                    );
                 } else if block[..read].contains(&b'\n') && request.is_empty() {
                     return Ok(reply);
                 } else if block[..read].contains(&b'\n') {

@@ -29,7 +29,8 @@ pub fn describe(kind: Kind, options: Options) -> Descriptor {
     let check = move |params: &Params| {
         ParamError::refuse_unknown(params, &rules)?;
         let params = schema::apply(&rules, params)?;
-        find_program(words(&params).next().unwrap_or_default()).map_err(|why| ParamError::new("command", why))?;
+        find_program(words(&params).next().unwrap_or_default())
+            .map_err(|why| ParamError::new("command", why))?;
         Ok(params)
     };
     let build = move |params: &Params, context: &Context| {
@@ -76,7 +77,9 @@ fn find_program(program: &str) -> Result<(), String> {
         false if program.is_empty() => Err("must start with a program".into()),
         false if program.contains(' ') => {
             let words: Vec<&str> = program.split_whitespace().collect();
-            Err(format!("there is no program `{program}`; each argument is an item of its own, as in {words:?}"))
+            Err(format!(
+                "there is no program `{program}`; each argument is an item of its own, as in {words:?}"
+            ))
         }
         false => Err(format!("there is no program `{program}`")),
     }

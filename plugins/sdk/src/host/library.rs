@@ -27,7 +27,10 @@ pub fn open(path: &Path, hash: String, deadline: Option<Duration>) -> Result<Plu
     Watch::new(format!("the plugin {origin}"), deadline, false).run(|| unsafe {
         let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL).map_err(|error| {
             let cause = error.source().unwrap_or(&error).to_string();
-            format!("the system's loader says: {}", cause.trim_start_matches(&format!("{}: ", path.display())))
+            format!(
+                "the system's loader says: {}",
+                cause.trim_start_matches(&format!("{}: ", path.display()))
+            )
         })?;
         let entry = ManuallyDrop::new(library).get::<abi::Entry>(abi::ENTRY).map_err(|_| {
             "it has no symbol `progrs_plugin_entry`; define one with `export!` in Rust or PROGRS_EXPORT in C"
@@ -51,7 +54,9 @@ unsafe fn read_plugin(plugin: *const abi::Plugin) -> Result<((u32, u32), &'stati
     let (major, minor) = unsafe { ((*plugin).major, (*plugin).minor) };
     if major != abi::MAJOR {
         let ours = format!("{}.{}", abi::MAJOR, abi::MINOR);
-        return Err(format!("it was built for plugin ABI {major}.{minor}, and this progrs has ABI {ours}").into());
+        return Err(
+            format!("it was built for plugin ABI {major}.{minor}, and this progrs has ABI {ours}").into()
+        );
     }
     // SAFETY: this major version has `size` next, and it covers the fields that are read after it.
     let components = unsafe {
@@ -66,12 +71,18 @@ unsafe fn read_plugin(plugin: *const abi::Plugin) -> Result<((u32, u32), &'stati
 
 fn check_size<T>(size: usize) -> Result<()> {
     if size < size_of::<T>() {
-        return Err(format!("`size` is {size}, where the struct has at least {} bytes", size_of::<T>()).into());
+        return Err(
+            format!("`size` is {size}, where the struct has at least {} bytes", size_of::<T>()).into()
+        );
     }
     Ok(())
 }
 
-unsafe fn describe(table: *const abi::Component, origin: &str, deadline: Option<Duration>) -> Result<Descriptor> {
+unsafe fn describe(
+    table: *const abi::Component,
+    origin: &str,
+    deadline: Option<Duration>,
+) -> Result<Descriptor> {
     if table.is_null() {
         return Err("it is a null pointer".into());
     }
@@ -83,7 +94,8 @@ unsafe fn describe(table: *const abi::Component, origin: &str, deadline: Option<
         (table, [table.name, table.summary, table.schema].map(text))
     };
     let name = name.filter(|name| !name.is_empty()).ok_or("it has no name")?;
-    let kind = abi::KINDS.decode(table.kind).ok_or(format!("`{name}` has the unknown kind {}", table.kind))?;
+    let kind =
+        abi::KINDS.decode(table.kind).ok_or(format!("`{name}` has the unknown kind {}", table.kind))?;
     let (function, present) = match kind {
         Kind::Verifier => ("verify", table.verify.is_some()),
         Kind::Scorer => ("score", table.score.is_some()),

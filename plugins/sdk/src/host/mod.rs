@@ -28,6 +28,7 @@ mod worker;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use progrs_core::{Descriptor, Kind, OnError};
@@ -58,7 +59,7 @@ pub struct Options {
 impl Default for Options {
     /// In process, with no deadline.
     fn default() -> Self {
-        Self { isolated: false, deadline: None, restarts: 10, on_error: OnError::Exclude, worker: None }
+        Self { isolated: false, deadline: None, restarts: 30, on_error: OnError::Exclude, worker: None }
     }
 }
 
@@ -85,7 +86,8 @@ pub struct Plugin {
 /// Loads the library at `path`, which runs its code. A library in process is never unloaded.
 pub fn load(path: &Path, options: &Options) -> Result<Plugin, LoadError> {
     let mut plugin = load_bare(path, options)?;
-    plugin.components = plugin.components.into_iter().map(|c| narrow::wrap(c, options.on_error)).collect();
+    plugin.components =
+        plugin.components.into_iter().map(|c| narrow::wrap(c, options.on_error, options.isolated)).collect();
     Ok(plugin)
 }
 
@@ -105,7 +107,7 @@ pub fn load_bare(path: &Path, options: &Options) -> Result<Plugin, LoadError> {
 
 /// The component that runs a program, in each of the four kinds.
 pub fn commands(options: &Options) -> impl Iterator<Item = Descriptor> {
-    Kind::ALL.into_iter().map(|kind| narrow::wrap(command_bare(kind, options), options.on_error))
+    Kind::ALL.into_iter().map(|kind| narrow::wrap(command_bare(kind, options), options.on_error, true))
 }
 
 /// One of [`commands`], with faults as [`load_bare`] has them.
@@ -132,3 +134,8 @@ struct Fault(String);
 
 /// The tail of a message about a missed deadline.
 const RAISE_DEADLINE: &str = "if it needs longer, raise plugin_deadline_seconds";
+
+/// A lock here guards nothing that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

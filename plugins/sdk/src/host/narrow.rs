@@ -4,20 +4,25 @@
 //! and each fault on the way down costs a restart or a whole deadline.
 
 use std::slice::from_ref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use progrs_core::{
     Centering, CoherencePolicy, Descriptor, Error, Instance, Item, OnError, OutcomeVerifier, ProcessScorer,
     Result, Rollout, Verdict,
 };
 
-use super::Fault;
 use super::protocol::excerpt;
+use super::{Fault, lock};
 
-pub fn wrap(component: Descriptor, on_error: OnError) -> Descriptor {
+pub fn wrap(component: Descriptor, on_error: OnError, in_child: bool) -> Descriptor {
     let (label, build) = (component.label(), component.build.clone());
     let build = move |params: &_, context: &_| {
-        let search = Search { label: label.clone(), on_error };
+        let search = Search {
+            label: label.clone(),
+            on_error,
+            turn: in_child.then(Mutex::default),
+            culprit: Mutex::default(),
+        };
         Ok(match build(params, context)? {
             Instance::Verifier(inner) => Instance::Verifier(Box::new(Narrowing(inner, search))),
             Instance::Scorer(inner) => Instance::Scorer(Box::new(Narrowing(inner, search))),
@@ -33,6 +38,11 @@ struct Narrowing<T: ?Sized>(Box<T>, Search);
 struct Search {
     label: String,
     on_error: OnError,
+    /// A child serves one call at a time anyway. Held over a whole search, this keeps the faults of other
+    /// threads from using up its restarts.
+    turn: Option<Mutex<()>>,
+    /// The last rollout that a fault was traced to, for when the restarts run out.
+    culprit: Mutex<Option<String>>,
 }
 
 impl Search {
@@ -52,9 +62,14 @@ impl Search {
         rollouts: &[Rollout],
         call: impl Fn(&[Rollout]) -> Result<Vec<Item<T>>>,
     ) -> Result<Vec<Item<T>>> {
-        let mut latest = match self.fault(call(rollouts)) {
-            Ok(fault) => fault.to_string(),
-            Err(result) => return result,
+        let _turn = self.turn.as_ref().map(lock);
+        let with_history = |error: String| match &*lock(&self.culprit) {
+            Some(culprit) => format!("{error}; earlier, {culprit}").into(),
+            None => Error::from(error),
+        };
+        let first = match self.fault(call(rollouts)) {
+            Ok(fault) => fault,
+            Err(result) => return result.map_err(|error| with_history(error.to_string())),
         };
         let mut items = Vec::with_capacity(rollouts.len());
         for rollout in rollouts {
@@ -62,15 +77,16 @@ impl Search {
                 Ok(item) => items.extend(item),
                 // After a panic has poisoned a lock, every rollout fails, whatever is in it.
                 Err(fault) if fault.is::<Fault>() && !fault.to_string().contains("PoisonError") => {
+                    let (problem, completion) = (excerpt(rollout.problem), excerpt(rollout.completion));
+                    *lock(&self.culprit) =
+                        Some(format!("on the completion {completion:?} of the problem {problem:?}, {fault}"));
                     items.push(Err(fault.to_string()));
                     if self.on_error == OnError::Stop {
                         items.resize_with(rollouts.len(), || Err(format!("on an earlier rollout, {fault}")));
                         break;
                     }
-                    let (problem, completion) = (excerpt(rollout.problem), excerpt(rollout.completion));
-                    latest = format!("on the completion {completion:?} of the problem {problem:?}, {fault}");
                 }
-                Err(error) => return Err(format!("{latest}; then {error}").into()),
+                Err(error) => return Err(with_history(format!("{first}; then {error}"))),
             }
         }
         Ok(items)
@@ -107,7 +123,9 @@ impl CoherencePolicy for Narrowing<dyn CoherencePolicy> {
         };
         let mut process = Vec::with_capacity(step_scores.len());
         for scores in step_scores {
-            let blame = |error| second_failure(&fault, &error, format!("the rollout with the step scores {scores:?}"));
+            let blame = |error| {
+                second_failure(&fault, &error, format!("the rollout with the step scores {scores:?}"))
+            };
             process.extend(self.0.aggregate(from_ref(scores)).map_err(blame)?);
         }
         Ok(process)

@@ -60,7 +60,10 @@ impl<'a> Request<'a> {
     }
 
     pub fn aggregate(step_scores: &[&'a [f64]]) -> Self {
-        Self { step_scores: Some(step_scores.iter().map(|&p| p.into()).collect()), ..Self::new(Call::Aggregate) }
+        Self {
+            step_scores: Some(step_scores.iter().map(|&p| p.into()).collect()),
+            ..Self::new(Call::Aggregate)
+        }
     }
 
     pub fn center(scores: &'a [f64], correct: &'a [bool]) -> Self {
@@ -140,7 +143,11 @@ pub fn encode_item<T: Serialize>(item: Item<T>) -> Value {
 fn decode_item<T>(value: &Value, expected: &str, decode: impl FnOnce() -> Option<T>) -> Item<T> {
     match &value["error"] {
         Value::Null => decode().ok_or_else(|| {
-            format!("{} expected {expected}, found {}", super::adapter::BAD_OUTPUT, excerpt(&value.to_string()))
+            format!(
+                "{} expected {expected}, found {}",
+                super::adapter::BAD_OUTPUT,
+                excerpt(&value.to_string())
+            )
         }),
         Value::String(error) => Err(error.clone()),
         error => Err(error.to_string()),

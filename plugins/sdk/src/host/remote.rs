@@ -4,21 +4,24 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use progrs_core::{
-    Centering, CoherencePolicy, Context, Descriptor, Instance, Item, Kind, OutcomeVerifier, ParamError, Params,
-    ProcessScorer, Result, Rollout, Verdict,
+    Centering, CoherencePolicy, Context, Descriptor, Error, Instance, Item, Kind, OutcomeVerifier,
+    ParamError, Params, ProcessScorer, Result, Rollout, Verdict,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::child::Child;
 use super::protocol::{self, Call, Description, Reply, Request, Resolved, excerpt};
-use super::{Fault, Options, Plugin, adapter, hash_file, worker};
+use super::{Fault, Options, Plugin, adapter, hash_file, lock, worker};
 
 const HOUR: Duration = Duration::from_secs(3600);
+
+/// The shortest deadline for a child's first reply, which includes the time that it takes to start.
+const STARTUP: Duration = Duration::from_secs(5);
 
 /// How to start a child.
 #[derive(Clone)]
@@ -34,13 +37,16 @@ pub struct Program {
 
 impl Program {
     fn start(&self) -> Result<Connection> {
-        if let Some((file, _)) = self.files.iter().find(|(file, hash)| hash_file(file).ok().as_ref() != Some(hash)) {
+        if let Some((file, _)) =
+            self.files.iter().find(|(file, hash)| hash_file(file).ok().as_ref() != Some(hash))
+        {
             return Err(format!("{} has changed since it was first loaded", file.display()).into());
         }
         let mut command = std::process::Command::new(&self.executable);
         command.args(&self.arguments);
-        let child = Child::spawn(command)
-            .map_err(|error| format!("`{}` could not be started: {error}{}", self.executable.display(), self.advice))?;
+        let child = Child::spawn(command).map_err(|error| {
+            format!("`{}` could not be started: {error}{}", self.executable.display(), self.advice)
+        })?;
         Ok(Connection { child, deadline: self.options.deadline, sent: 0, broken: false })
     }
 
@@ -66,7 +72,8 @@ impl Connection {
         let mut line = serde_json::to_vec(&request)?;
         line.push(b'\n');
         self.broken = true;
-        let line = self.child.exchange(&line, self.deadline)?;
+        let deadline = self.deadline.map(|limit| if self.sent == 1 { limit.max(STARTUP) } else { limit });
+        let line = self.child.exchange(&line, deadline)?;
         let reply: Reply = serde_json::from_slice(&line).map_err(|error| {
             let start = excerpt(String::from_utf8_lossy(&line).trim_end());
             Fault(format!("its reply is not one line of JSON with `id` and `results` ({error}): {start}"))
@@ -93,7 +100,11 @@ pub fn describe(path: &Path, hash: String, options: &Options) -> Result<Plugin> 
         let (checker, builder) = (program.clone(), program.clone());
         let check = move |params: &Params| {
             let params = Cow::Borrowed(params);
-            match checker.ask::<Resolved>(Request { component: Some(index), params, ..Request::new(Call::Resolve) }) {
+            match checker.ask::<Resolved>(Request {
+                component: Some(index),
+                params,
+                ..Request::new(Call::Resolve)
+            }) {
                 Ok(resolved) => resolved.map_err(|(key, message)| ParamError::new(key, message)),
                 Err(cause) => Err(ParamError::new("", format!("{label} failed: {cause}"))),
             }
@@ -105,7 +116,9 @@ pub fn describe(path: &Path, hash: String, options: &Options) -> Result<Plugin> 
             origin: path.display().to_string(),
             schema,
             check: Arc::new(check),
-            build: Arc::new(move |params, context| build(builder.clone(), kind, Some(index), params.clone(), context)),
+            build: Arc::new(move |params, context| {
+                build(builder.clone(), kind, Some(index), params.clone(), context)
+            }),
         }
     };
     Ok(Plugin { hash, abi, components: components.into_iter().enumerate().map(describe).collect() })
@@ -152,19 +165,30 @@ impl Remote {
             Some(_) => (Request::new(Call::Build), ""),
             None => (Request::empty(self.kind), "sent an empty batch, to be answered on file descriptor 3, "),
         };
-        connection.call(self.address(first)).map_err(|cause| format!("{context}{cause}"))?;
+        connection.call(self.address(first)).map_err(|cause| format!("{context}{}", self.identify(cause)))?;
         Ok(connection)
     }
 
     fn call(&self, request: Request) -> Result<Vec<Value>> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         let mut connection = match state.connection.take() {
             Some(connection) => connection,
             None => self.restart(&mut state.restarts)?,
         };
         let results = connection.call(self.address(request));
         state.connection = Some(connection).filter(|connection| !connection.broken);
-        results
+        results.map_err(|error| self.identify(error))
+    }
+
+    /// Adds the command line, as every `command` component has the same name.
+    fn identify(&self, error: Error) -> Error {
+        if self.component.is_some() {
+            return error;
+        }
+        let Program { executable, arguments, .. } = &self.program;
+        let line = format!("{} {}", executable.display(), arguments.join(" ".as_ref()).display());
+        let message = format!("{error} (the command is `{}`)", line.trim_end());
+        if error.is::<Fault>() { Fault(message).into() } else { message.into() }
     }
 
     fn restart(&self, restarts: &mut VecDeque<Instant>) -> Result<Connection> {
@@ -188,7 +212,11 @@ impl Remote {
 
 impl OutcomeVerifier for Remote {
     fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
-        Ok(self.call(Request::rollouts(Call::Verify, rollouts))?.iter().map(protocol::decode_verdict).collect())
+        Ok(self
+            .call(Request::rollouts(Call::Verify, rollouts))?
+            .iter()
+            .map(protocol::decode_verdict)
+            .collect())
     }
 }
 

@@ -17,6 +17,7 @@ pub fn reserve_stdout() -> io::Result<&'static File> {
     if let Some(reserved) = RESERVED.get() {
         return Ok(reserved);
     }
+    #[allow(clippy::disallowed_methods, reason = "this is the one way to it")]
     let real = io::stdout().as_fd().try_clone_to_owned()?;
     Ok(RESERVED.get_or_init(|| real.into()))
 }

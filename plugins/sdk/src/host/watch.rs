@@ -3,15 +3,17 @@
 //! None of the three can be survived here. The process ends as it would have, but with the plugin's name.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::RAISE_DEADLINE;
+use super::{RAISE_DEADLINE, lock};
 
 /// The signals that a faulty program brings on itself.
-const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+const FAULTS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -40,27 +42,27 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The label is kept for as long as the library is, which is for good.
+    /// The label is kept for as long as the library is, which is for good, but only once however often that loads.
     pub fn new(label: String, deadline: Option<Duration>, thread_safe: bool) -> Self {
-        Self { label: label.leak(), deadline, thread_safe }
+        static LABELS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut labels = lock(&LABELS);
+        let label = labels.get(&*label).copied().unwrap_or_else(|| label.leak());
+        labels.insert(label);
+        Self { label, deadline, thread_safe }
     }
 
     pub fn run<T>(self, plugin: impl FnOnce() -> T) -> T {
         // One lock for all plugins, as two that are not thread-safe may share a library that is not.
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = (!self.thread_safe).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
+        let _turn = (!self.thread_safe).then(|| lock(&TURN));
         let thread = thread::current().id();
-        calls().push(Call { thread, watch: self, waited: Duration::ZERO });
+        lock(&CALLS).push(Call { thread, watch: self, waited: Duration::ZERO });
         RUNNING.set(Some(self.label));
         let result = plugin();
         RUNNING.set(None);
-        calls().retain(|call| call.thread != thread);
+        lock(&CALLS).retain(|call| call.thread != thread);
         result
     }
-}
-
-fn calls() -> MutexGuard<'static, Vec<Call>> {
-    CALLS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The plugin that this thread is in or else, as plugins start threads too, one that any thread is in.
@@ -123,7 +125,11 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
         if let Some(label) = running() {
-            let what = if RUNNING.get().is_some() { " crashed with " } else { " was running when another thread crashed with " };
+            let what = if RUNNING.get().is_some() {
+                " crashed with "
+            } else {
+                " was running when another thread crashed with "
+            };
             report(label, what, signal_name(signal).unwrap_or_default());
         } else if let Some((index, handlers)) = earlier {
             libc::sigaction(signal, &handlers[index], std::ptr::null_mut());
@@ -145,7 +151,7 @@ extern "C" fn on_exit() {
 fn enforce_deadlines() {
     loop {
         thread::sleep(TICK);
-        for call in calls().iter_mut() {
+        for call in lock(&CALLS).iter_mut() {
             if let Some(deadline) = call.watch.deadline.filter(|&deadline| call.waited >= deadline) {
                 fail(call.watch.label, " did not answer within ", &format!("{deadline:?}; {RAISE_DEADLINE}"));
             }

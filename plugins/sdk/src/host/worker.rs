@@ -29,7 +29,8 @@ pub fn serve_if_child() {
         && marker == MARKER
     {
         callbacks::CHILD_LOG_LEVEL.get_or_init(|| level.to_string_lossy().parse().unwrap_or(0));
-        let served = serve(library.as_ref()).inspect_err(|error| eprintln!("error: hosting a plugin: {error}"));
+        let served =
+            serve(library.as_ref()).inspect_err(|error| eprintln!("error: hosting a plugin: {error}"));
         std::process::exit(served.is_err().into());
     }
 }
@@ -73,7 +74,9 @@ fn serve(library: &Path) -> Result<()> {
         let id = request.id;
         let reply = match worker.answer(request) {
             Ok(results) => Reply { id, results, ..Reply::default() },
-            Err(error) => Reply { id, panicked: error.is::<Fault>(), error: Some(error.to_string()), results: vec![] },
+            Err(error) => {
+                Reply { id, panicked: error.is::<Fault>(), error: Some(error.to_string()), results: vec![] }
+            }
         };
         // SAFETY: a null stream means all streams. What C printed would otherwise be lost to a later crash.
         unsafe { libc::fflush(std::ptr::null_mut()) };
@@ -97,15 +100,20 @@ impl Worker {
             return Err(format!("the progrs that hosts it speaks protocol {versions}").into());
         }
         let plugin = self.plugin.as_ref().map_err(ToString::to_string)?;
-        let component = || request.component.and_then(|index| plugin.components.get(index)).ok_or("no such component");
+        let component =
+            || request.component.and_then(|index| plugin.components.get(index)).ok_or("no such component");
         let rollouts = request.rollouts.as_deref().unwrap_or_default();
         Ok(match (request.call, &self.instance) {
             (Call::Describe, _) => {
                 let facts = |c: &Descriptor| (c.kind, c.name.clone(), c.summary.clone(), c.schema.clone());
-                vec![json!(Description { abi: plugin.abi, components: plugin.components.iter().map(facts).collect() })]
+                vec![json!(Description {
+                    abi: plugin.abi,
+                    components: plugin.components.iter().map(facts).collect()
+                })]
             }
             (Call::Resolve, _) => {
-                let resolved: Resolved = (component()?.check)(&request.params).map_err(|e| (e.key, e.message));
+                let resolved: Resolved =
+                    (component()?.check)(&request.params).map_err(|e| (e.key, e.message));
                 vec![json!(resolved)]
             }
             (Call::Build, _) => {
@@ -113,7 +121,10 @@ impl Worker {
                 vec![Value::Null]
             }
             (Call::Verify, Some(Instance::Verifier(verifier))) => {
-                with_rollouts(rollouts, |batch| verifier.verify(batch))?.into_iter().map(encode_item).collect()
+                with_rollouts(rollouts, |batch| verifier.verify(batch))?
+                    .into_iter()
+                    .map(encode_item)
+                    .collect()
             }
             (Call::Score, Some(Instance::Scorer(scorer))) => {
                 with_rollouts(rollouts, |batch| scorer.score(batch))?.into_iter().map(encode_item).collect()
@@ -123,7 +134,8 @@ impl Worker {
                 policy.aggregate(&solutions)?.into_iter().map(Value::from).collect()
             }
             (Call::Center, Some(Instance::Centering(centering))) => {
-                let (scores, correct) = (request.scores.unwrap_or_default(), request.correct.unwrap_or_default());
+                let (scores, correct) =
+                    (request.scores.unwrap_or_default(), request.correct.unwrap_or_default());
                 centering.center(&scores, &correct)?.into_iter().map(Value::from).collect()
             }
             _ => return Err("no component of that kind has been built".into()),

@@ -61,7 +61,7 @@ impl Default for Config {
             plugins: Vec::new(),
             isolation: Isolation::default(),
             plugin_deadline_seconds: 60.0,
-            plugin_restarts: 10,
+            plugin_restarts: 30,
             model: ModelConfig::default(),
             lora: LoraConfig::default(),
             prompt: PromptConfig::default(),

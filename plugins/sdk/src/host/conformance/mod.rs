@@ -77,7 +77,8 @@ impl Trial {
     /// Runs a batch, and refuses outputs that the pipeline would refuse.
     fn valid(&self, instance: &Instance, batch: &[Sample]) -> Result<Vec<Item<Output>>> {
         let outputs = run(instance, batch)?;
-        let (low, high, range) = if self.is_centering() { (f64::MIN, f64::MAX, "finite") } else { (0.0, 1.0, "in [0, 1]") };
+        let (low, high, range) =
+            if self.is_centering() { (f64::MIN, f64::MAX, "finite") } else { (0.0, 1.0, "in [0, 1]") };
         for (sample, output) in batch.iter().zip(&outputs) {
             let fault = match output {
                 Ok(Output::Numbers(numbers)) => {
@@ -119,7 +120,8 @@ impl Trial {
             return self.survives(instance, probes::extremes);
         }
         for group in probes::degenerate_groups() {
-            self.valid(instance, &group).map_err(|error| format!("in a group of {} with one outcome, {error}", group.len()))?;
+            self.valid(instance, &group)
+                .map_err(|error| format!("in a group of {} with one outcome, {error}", group.len()))?;
         }
         Ok(Finding::Passed)
     }
@@ -127,7 +129,9 @@ impl Trial {
     /// A row that the component accepts must be accepted whatever the policy writes for it.
     fn survives(&self, instance: &Instance, vary: fn(&Sample) -> Vec<Sample>) -> Result<Finding> {
         let outputs = run(instance, &self.samples)?;
-        let Some(accepted) = outputs.iter().position(Result::is_ok) else { return Ok(passed_if_any(&outputs)) };
+        let Some(accepted) = outputs.iter().position(Result::is_ok) else {
+            return Ok(passed_if_any(&outputs));
+        };
         for sample in vary(&self.samples[accepted]) {
             let alone = from_ref(&sample);
             run(instance, alone)
@@ -149,10 +153,25 @@ impl Trial {
     fn order(&self, instance: &Instance) -> Result<Finding> {
         let first = run(instance, &self.samples)?;
         let reversed = run(instance, &self.samples.iter().rev().cloned().collect::<Vec<_>>())?;
-        compare(instance, &self.samples, &first, reversed.iter().rev(), ORDER_TOLERANCE, "with the batch reversed")?;
+        compare(
+            instance,
+            &self.samples,
+            &first,
+            reversed.iter().rev(),
+            ORDER_TOLERANCE,
+            "with the batch reversed",
+        )?;
         if !self.is_centering() {
-            let alone = self.samples.iter().map(|s| run(instance, from_ref(s))).collect::<Result<Vec<_>>>()?;
-            compare(instance, &self.samples, &first, alone.iter().flatten(), ORDER_TOLERANCE, "in a batch of one")?;
+            let alone =
+                self.samples.iter().map(|s| run(instance, from_ref(s))).collect::<Result<Vec<_>>>()?;
+            compare(
+                instance,
+                &self.samples,
+                &first,
+                alone.iter().flatten(),
+                ORDER_TOLERANCE,
+                "in a batch of one",
+            )?;
         }
         Ok(passed_if_any(&first))
     }
@@ -179,8 +198,11 @@ fn compare<'a>(
             _ => first.is_err() && second.is_err(),
         };
         if !same {
-            let [first, second] = [first, second].map(|o| o.as_ref().map_or_else(String::clone, Output::to_string));
-            return Err(format!("on {} it gave {first}, but {how} it gave {second}", sample.name(instance)).into());
+            let [first, second] =
+                [first, second].map(|o| o.as_ref().map_or_else(String::clone, Output::to_string));
+            return Err(
+                format!("on {} it gave {first}, but {how} it gave {second}", sample.name(instance)).into()
+            );
         }
     }
     Ok(())

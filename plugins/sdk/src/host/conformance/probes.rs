@@ -57,7 +57,8 @@ pub fn extremes(base: &Sample) -> Vec<Sample> {
         ("1 / 0 = 0\n".repeat(5000), [0.0, 1.0].repeat(2500)),
         (format!("{}\n{}", "word ".repeat(20_000), base.completion), vec![0.1; 7]),
     ];
-    let sample = |(completion, scores): (String, _)| Sample { scores: Some(scores), ..saying(base, &completion) };
+    let sample =
+        |(completion, scores): (String, _)| Sample { scores: Some(scores), ..saying(base, &completion) };
     rollouts.into_iter().map(sample).collect()
 }
 

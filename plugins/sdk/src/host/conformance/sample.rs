@@ -65,7 +65,9 @@ impl Sample {
             Instance::Verifier(_) | Instance::Scorer(_) => {
                 format!("the completion {:?} (gold {:?})", excerpt(&self.completion), excerpt(&self.answer))
             }
-            Instance::Coherence(_) => format!("the step scores {}", Output::Numbers(self.step_scores().into())),
+            Instance::Coherence(_) => {
+                format!("the step scores {}", Output::Numbers(self.step_scores().into()))
+            }
             Instance::Centering(_) => format!("S = {}, correct = {}", self.process, self.correct),
         }
     }
@@ -91,9 +93,10 @@ pub fn run(instance: &Instance, batch: &[Sample]) -> Result<Vec<Item<Output>>> {
     let wire: Vec<WireRollout> = batch.iter().map(Sample::wire).collect();
     let numbers = |numbers: Vec<f64>| numbers.into_iter().map(|n| Ok(Output::Numbers(vec![n]))).collect();
     Ok(match instance {
-        Instance::Verifier(verifier) => {
-            with_rollouts(&wire, |r| verifier.verify(r))?.into_iter().map(|v| v.map(Output::Verdict)).collect()
-        }
+        Instance::Verifier(verifier) => with_rollouts(&wire, |r| verifier.verify(r))?
+            .into_iter()
+            .map(|v| v.map(Output::Verdict))
+            .collect(),
         Instance::Scorer(scorer) => {
             with_rollouts(&wire, |r| scorer.score(r))?.into_iter().map(|p| p.map(Output::Numbers)).collect()
         }
@@ -101,7 +104,8 @@ pub fn run(instance: &Instance, batch: &[Sample]) -> Result<Vec<Item<Output>>> {
             numbers(policy.aggregate(&batch.iter().map(Sample::step_scores).collect::<Vec<_>>())?)
         }
         Instance::Centering(centering) => {
-            let (process, correct): (Vec<f64>, Vec<bool>) = batch.iter().map(|s| (s.process, s.correct)).unzip();
+            let (process, correct): (Vec<f64>, Vec<bool>) =
+                batch.iter().map(|s| (s.process, s.correct)).unzip();
             numbers(centering.center(&process, &correct)?)
         }
     })

@@ -19,7 +19,9 @@ impl Verifier {
             return Verdict::new(Outcome::BadGold, "the gold has no number");
         };
         match last_number(rollout.completion) {
-            Some(answer) => Verdict::from((answer - gold).abs() <= self.tolerance).with_extracted(answer.to_string()),
+            Some(answer) => {
+                Verdict::from((answer - gold).abs() <= self.tolerance).with_extracted(answer.to_string())
+            }
             None => Verdict::new(Outcome::NoAnswer, "the completion has no number"),
         }
     }
