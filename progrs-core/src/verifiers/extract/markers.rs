@@ -12,6 +12,9 @@ const LONGEST_SENTENCE: usize = 4000;
 
 const EMPHASIS: [char; 5] = ['*', '_', '`', ' ', '\t'];
 
+/// Markers that do without the word "answer".
+const PHRASES: [&str; 6] = ["correct option is", "correct choice is", "答案是", "答案为", "答案：", "答案:"];
+
 /// What may stand between "answer" and its verb.
 const OBJECTS: [&str; 6] =
     ["to the problem", "to this problem", "to the question", "to this question", "to your question", "here"];
@@ -44,13 +47,11 @@ pub fn marked(text: &str) -> Option<&str> {
     for stem in ["nswer", "NSWER"].into_iter().filter(|stem| has(stem)) {
         found.extend(last(stem).find_map(|at| Some((at, after_word(text, at)?))));
     }
+    for phrase in PHRASES.into_iter().filter(|phrase| has(phrase)) {
+        found.extend(last(phrase).find_map(|at| Some((at, sentence(&text[at + phrase.len()..])?))));
+    }
     if has("####") {
         found.extend(last("####").find_map(|at| Some((at, after_hashes(&text[at + 4..])?))));
-    }
-    if has("答案") {
-        found.extend(last("答案").find_map(|at| {
-            Some((at, sentence(text[at + "答案".len()..].strip_prefix(['是', '为', '：', ':'])?)?))
-        }));
     }
     found.into_iter().max_by_key(|(at, _)| *at).map(|(_, answer)| answer)
 }

@@ -53,8 +53,10 @@ pub fn last_value(text: &str) -> Option<&str> {
     let (text, values) =
         starts.map(|at| (&text[at..], values(&text[at..]))).find(|(_, found)| !found.is_empty())?;
     let last = values.last()?;
-    let after = text[last.range.end..].trim_matches(['*', '`', ' ']);
-    if !after.contains(['.', '!', '\n', '。']) && after.split_whitespace().count() > 2 {
+    let after = text[last.range.end..].trim_end_matches(['*', '`', '"', ')']);
+    if !after.ends_with(['.', '!', '。'])
+        && (after.contains(['.', '\n']) || after.split_whitespace().count() > 2)
+    {
         return None;
     }
     let stated = values

@@ -81,41 +81,17 @@ impl Math {
         if is_blank(&gold) {
             return Verdict::new(Outcome::BadGold, "the gold is empty");
         }
-        let text = extract::after_reasoning(response);
-        if let Some(answer) = extract::boxed(text, Gather::Adjacent) {
-            let verdict = self.judge(&gold, &answer);
-            // Boxes that a sentence links are one answer only if the gold has several parts too.
-            let linked = || extract::boxed(text, Gather::Sentence).filter(|linked| *linked != answer);
-            return match verdict.outcome {
-                Outcome::Wrong if let Some(linked) = linked() => {
-                    Some(self.judge(&gold, &linked)).filter(Verdict::is_correct).unwrap_or(verdict)
-                }
-                _ => verdict,
-            };
-        }
-        if let Some(answer) = extract::marked(text) {
-            return self.judge_sentence(&gold, answer);
-        }
-        let whole = text.trim();
-        if !is_prose(whole) && !is_blank(whole) {
-            let verdict = self.judge(&gold, whole);
-            let is_expression = |reading: Reading| reading.is_maths() && !reading.is_sentence();
-            if integer(whole).is_some()
-                || whole == gold
-                || match read(whole) {
-                    Some(reading) if verdict.is_correct() => !reading.is_sentence(),
-                    reading => reading.is_some_and(is_expression),
-                }
-            {
-                return verdict;
-            }
-        } else if whole == gold {
-            return self.judge(&gold, whole);
-        }
-        match self.extract {
-            Extract::Lenient if let Some(value) = extract::last_value(text) => self.judge_prose(&gold, value),
-            Extract::Lenient => Verdict::new(Outcome::NoAnswer, "no box, marker or final value"),
-            Extract::Strict => Verdict::new(Outcome::NoAnswer, "no box or marker"),
+        let text = extract::after_reasoning(response).trim();
+        let stated = self
+            .grade_boxes(&gold, text)
+            .or_else(|| self.grade_marked(&gold, text))
+            .or_else(|| self.grade_whole(&gold, text));
+        match (stated, self.extract) {
+            (Some(verdict), _) => verdict,
+            (None, Extract::Strict) => Verdict::new(Outcome::NoAnswer, "no box or marker"),
+            (None, Extract::Lenient) => self
+                .grade_prose(&gold, text)
+                .unwrap_or(Verdict::new(Outcome::NoAnswer, "no box, marker or final value")),
         }
     }
 
@@ -140,29 +116,64 @@ impl Math {
         }
     }
 
-    /// Judges what follows a marker, which may be a sentence with the value in it.
-    fn judge_sentence(&self, gold: &str, sentence: &str) -> Verdict {
+    fn grade_boxes(&self, gold: &str, text: &str) -> Option<Verdict> {
+        let answer = extract::boxed(text, Gather::Adjacent)?;
+        let verdict = self.judge(gold, &answer);
+        // Boxes that a sentence links may be the parts of the answer, or steps towards the last.
+        let linked = || extract::boxed(text, Gather::Sentence).filter(|linked| *linked != answer);
+        Some(self.or_better(verdict, gold, linked))
+    }
+
+    /// Grades what follows a marker, which may be a sentence with the value in it.
+    fn grade_marked(&self, gold: &str, text: &str) -> Option<Verdict> {
+        let sentence = extract::marked(text)?;
         let verdict = self.judge(gold, sentence);
-        let is_plain_prose = |reading: Reading| reading.tree.is_none() && !reading.is_qualified();
-        match verdict.outcome {
-            Outcome::Wrong
-                if verdict.reason == NOT_UNDERSTOOD && read(sentence).is_some_and(is_plain_prose) =>
-            {
-                extract::sole_value(sentence).map_or(verdict, |value| self.judge(gold, value))
+        if verdict.reason != NOT_UNDERSTOOD {
+            return Some(verdict);
+        }
+        match extract::sole_value(sentence) {
+            Some(value) if read(sentence).is_some_and(|reading| !reading.is_qualified()) => {
+                Some(self.judge(gold, value))
             }
-            _ => verdict,
+            // "The answer is the sum of both areas" only says how to go on.
+            None if self.extract == Extract::Lenient && !sentence.contains(char::is_numeric) => None,
+            _ => Some(verdict),
         }
     }
 
-    /// Judges a value from prose, which may be the end of a calculation that is not understood as a whole.
-    fn judge_prose(&self, gold: &str, value: &str) -> Verdict {
-        let verdict = self.judge(gold, value);
-        match value.rsplit_once('=') {
-            Some((left, right)) if !verdict.is_correct() && !gold.contains('=') && !left.contains(" or ") => {
-                Some(self.judge(gold, right.trim())).filter(Verdict::is_correct).unwrap_or(verdict)
-            }
-            _ => verdict,
+    /// Grades a response that is nothing but an answer.
+    fn grade_whole(&self, gold: &str, text: &str) -> Option<Verdict> {
+        if text == gold || integer(text).is_some() {
+            return Some(self.judge(gold, text));
         }
+        let reading = Some(text)
+            .filter(|text| !is_prose(text))
+            .and_then(read)
+            .filter(|reading| !reading.is_sentence())?;
+        Some(self.judge(gold, text)).filter(|verdict| verdict.is_correct() || reading.is_maths())
+    }
+
+    /// Grades the last value in prose, which may end a calculation that is not understood as a whole.
+    fn grade_prose(&self, gold: &str, text: &str) -> Option<Verdict> {
+        let value = extract::last_value(text)?;
+        let result = || {
+            value
+                .rsplit_once('=')
+                .filter(|(left, _)| !gold.contains('=') && !is_list(left))
+                .map(|(_, right)| right.trim().into())
+        };
+        Some(self.or_better(self.judge(gold, value), gold, result))
+    }
+
+    /// In place of a verdict of `Wrong`, that on another extent of the same answer, if that is right.
+    fn or_better<'a>(
+        &self,
+        verdict: Verdict,
+        gold: &str,
+        other: impl FnOnce() -> Option<Cow<'a, str>>,
+    ) -> Verdict {
+        let other = if verdict.outcome == Outcome::Wrong { other() } else { None };
+        other.map(|answer| self.judge(gold, &answer)).filter(Verdict::is_correct).unwrap_or(verdict)
     }
 
     fn judge(&self, gold: &str, answer: &str) -> Verdict {
@@ -232,6 +243,13 @@ fn integer(text: &str) -> Option<(bool, &str)> {
     let significant = digits.trim_start_matches('0');
     (!digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit()))
         .then_some((digits.len() < text.len() && !significant.is_empty(), significant))
+}
+
+/// Whether the start of a calculation gives other values, or denies this one.
+fn is_list(start: &str) -> bool {
+    [" or ", " and ", "not ", "n't "].iter().any(|word| start.contains(word))
+        || start.contains('=') && start.contains(", ")
+        || start.ends_with(['<', '>', '!'])
 }
 
 /// Whether text has too many words to be an answer by itself.

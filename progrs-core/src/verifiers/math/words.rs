@@ -90,6 +90,8 @@ pub fn is_keyword(word: &str) -> bool {
             | "all"
             | "any"
             | "the"
+            | "its"
+            | "up"
             | "mod"
             | "per"
             | "most"
@@ -158,6 +160,9 @@ pub fn alters_value(word: &str) -> bool {
             | "modulo"
             | "multiple"
             | "multiples"
+            | "odd"
+            | "even"
+            | "prime"
             | "onwards"
             | "etc"
     ) || word != "second" && is_numeral(word) && !word.starts_with("quarter") && word != "seconds"
@@ -198,6 +203,8 @@ pub fn synonym(phrase: &str) -> &str {
     match phrase {
         "true" => "yes",
         "false" => "no",
+        "all even integers" | "even integers" | "all even numbers" | "even numbers" => "even",
+        "all odd integers" | "odd integers" | "all odd numbers" | "odd numbers" => "odd",
         "grey" => "gray",
         "dne" | "does not exist" | "nonexistent" | "not defined" => "undefined",
         "none" | "empty" | "empty set" | "null set" | "no solution" | "no solutions" | "no real solution"

@@ -36,6 +36,16 @@ fn names_several(items: &[Node]) -> bool {
     })
 }
 
+/// The values of `x₁ = 2, x₂ = 3`, which number the roots of an equation in no particular order.
+fn roots(items: &[Node]) -> Option<Vec<Node>> {
+    let root = |item| {
+        Assignment::of(item)
+            .filter(|root| root.label.and_then(stem) == Some("x") && root.values.len() == 1)
+            .map(|root| root.value().clone())
+    };
+    items.iter().map(root).collect()
+}
+
 /// The items in the order of a tuple: that of their labels if those are neighbours in the alphabet.
 fn as_tuple(items: &[Node]) -> Vec<&Node> {
     let names =
@@ -192,7 +202,10 @@ impl Judge<'_> {
             return given.iter().all(|answer| wanted.iter().any(|gold| self.same(gold, answer)))
                 && wanted.iter().all(|gold| given.iter().any(|answer| self.same(gold, answer)));
         }
-        self.in_any_order(wanted, given)
+        match roots(wanted).zip(roots(given)) {
+            Some((wanted, given)) => self.in_any_order(&wanted, &given),
+            None => self.in_any_order(wanted, given),
+        }
     }
 
     fn same_coordinates(&mut self, wanted: &[Node], given: &[Node]) -> bool {
@@ -225,6 +238,13 @@ impl Judge<'_> {
             }
             _ => return false,
         };
+        // The rows of a function that is given by cases, each a value and its condition, have no order.
+        if (columns, other) == (Some(2), Some(2)) && matches!(wanted[1].kind, Kind::Relation(_)) {
+            let rows = |entries: &[Node]| {
+                Vec::from_iter(entries.chunks(2).map(|row| Node::new(Kind::Bracket('(', ')'), row)))
+            };
+            return self.in_any_order(&rows(&wanted), &rows(&given));
+        }
         let fits = match (columns, other) {
             (Some(columns), Some(other)) => columns == other,
             (Some(columns), None) | (None, Some(columns)) => columns == 1 || columns == wanted.len(),

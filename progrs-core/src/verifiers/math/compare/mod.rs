@@ -135,7 +135,7 @@ impl<'a> Judge<'a> {
 fn option(node: &Node) -> Option<char> {
     match &node.kind {
         Kind::Choice(letter) => Some(*letter),
-        Kind::Variable(name) => name.parse().ok().filter(|letter| ('A'..='H').contains(letter)),
+        Kind::Variable(name) => name.parse().ok().filter(|letter| ('A'..='J').contains(letter)),
         _ => None,
     }
 }

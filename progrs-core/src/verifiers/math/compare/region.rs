@@ -18,8 +18,12 @@ enum Region {
     Interval(Vec<Region>),
     All(Vec<Region>),
     Any(Vec<Region>),
-    /// Parts joined by commas or "and": what they share, or all of them if they share nothing.
-    Listed(Vec<Region>),
+    /// Parts joined by commas or "and" (what they share, or all of them if they share nothing), or by "or".
+    /// If one part is the result by itself, the others are guesses, and this is no set of numbers.
+    Listed {
+        parts: Vec<Region>,
+        or: bool,
+    },
     Not(Box<Region>),
 }
 
@@ -94,15 +98,15 @@ impl<'a> Reader<'a> {
             (Kind::Set, members) => {
                 Region::Any(members.iter().map(|member| self.side('=', member)).collect::<Option<_>>()?)
             }
-            (Kind::Union | Kind::List { or: true }, parts) => Region::Any(self.each(parts)?),
-            (Kind::List { .. }, [first, rest @ ..])
+            (Kind::Union, parts) => Region::Any(self.each(parts)?),
+            (Kind::List { or: false }, [first, rest @ ..])
                 if first.kind == Kind::Relation(vec!['≠']) && rest.iter().all(Node::is_constant) =>
             {
                 // `x ≠ 1, 2`
                 let others = rest.iter().map(|other| self.side('≠', other)).collect::<Option<_>>()?;
                 Region::All(vec![Region::All(others), self.region(first)?])
             }
-            (Kind::List { .. }, parts) => Region::Listed(self.each(parts)?),
+            (Kind::List { or }, parts) => Region::Listed { parts: self.each(parts)?, or: *or },
             (Kind::Intersection, parts) => Region::All(self.each(parts)?),
             (Kind::Difference, [whole, removed @ ..]) => {
                 Region::All(vec![self.region(whole)?, Region::Not(Region::Any(self.each(removed)?).into())])
@@ -188,13 +192,19 @@ impl Region {
             Self::Interval(sides) => {
                 Some(combine(sides, true)?).filter(|members| members.contains(&true)).ok_or(Stop::Undefined)
             }
-            Self::Listed(parts) => {
+            Self::Listed { parts, or } => {
                 let members =
                     parts.iter().map(|part| part.members(ranks, count)).collect::<Result<Vec<_>>>()?;
                 let shared: Vec<bool> =
                     (0..count).map(|place| members.iter().all(|part| part[place])).collect();
                 let joined = || (0..count).map(|place| members.iter().any(|part| part[place])).collect();
-                Ok(if shared.contains(&true) { shared } else { joined() })
+                let result = if !or && shared.contains(&true) { shared } else { joined() };
+                let is_guess = |part: &Vec<bool>| *part != result && part.contains(&false);
+                if members.contains(&result) && members.iter().any(is_guess) {
+                    Err(Stop::Undefined)
+                } else {
+                    Ok(result)
+                }
             }
         }
     }

@@ -48,6 +48,8 @@ impl<'a> Assignment<'a> {
     /// Whether this gives a value rather than stating an equation.
     fn is_solved(&self) -> bool {
         match self.label {
+            // `a = b = c` is a statement.
+            Some(_) if self.values.len() > 1 && self.values.iter().all(is_label) => false,
             Some(label) => label.variable().is_none_or(|name| !self.value().variables().contains(&name)),
             None => self.values[0].is_constant(),
         }
@@ -64,9 +66,16 @@ pub fn is_multiple_assignment(node: &Node) -> bool {
     }
 }
 
-/// The arguments of `f(x, y)`, if all are variables.
-fn parameters(label: &Node) -> Option<Vec<&str>> {
-    matches!(label.kind, Kind::Apply(_)).then(|| label.parts.iter().map(Node::variable).collect())?
+/// The name and the bound variables of `f(x, y)` or `a_n`.
+fn signature(label: &Node) -> Option<(&str, Vec<&str>)> {
+    match &label.kind {
+        Kind::Apply(name) => Some((name, label.parts.iter().map(Node::variable).collect::<Option<_>>()?)),
+        Kind::Variable(name) => name
+            .split_once('_')
+            .filter(|(_, index)| matches!(*index, "j" | "k" | "m" | "n"))
+            .map(|(name, index)| (name, vec![index])),
+        _ => None,
+    }
 }
 
 /// The links of a chain of relations, each turned to read `<`, `≤`, `=` or `≠`, in rising order.
@@ -170,17 +179,17 @@ impl Judge<'_> {
     fn same_assignment(&mut self, wanted: &Assignment, given: &Assignment) -> bool {
         let mut renaming = Vec::new();
         if let (Some(a), Some(b)) = (wanted.label, given.label) {
-            if let Some((to, from)) =
-                parameters(a).zip(parameters(b)).filter(|(to, from)| to.len() == from.len())
-            {
-                renaming = from.into_iter().zip(to).collect();
-            }
-            let is_captured = |name: &&str| {
-                renaming.iter().any(|pair| pair.1 == *name) && renaming.iter().all(|pair| pair.0 != *name)
-            };
-            if given.value().variables().iter().any(is_captured) || !self.same_label(a, &b.renamed(&renaming))
-            {
-                return false;
+            match signature(a).zip(signature(b)) {
+                Some(((name, to), (other, from))) if name == other && to.len() == from.len() => {
+                    // `f(t) = 2x` is a constant function.
+                    if given.value().variables().iter().any(|name| to.contains(name) && !from.contains(name))
+                    {
+                        return false;
+                    }
+                    renaming = from.into_iter().zip(to).collect();
+                }
+                _ if self.same_label(a, b) => {}
+                _ => return false,
             }
         }
         let (wanted, given) = (self.readings(wanted), self.readings(given));
@@ -216,7 +225,14 @@ impl Judge<'_> {
 
     /// Whether two equations or inequalities say the same.
     fn same_relation(&mut self, gold: &Node, answer: &Node) -> bool {
-        if gold.kind == answer.kind && self.in_order(&gold.parts, &answer.parts) {
+        let is_symmetric = matches!(&gold.kind, Kind::Relation(relations) if relations.iter().all(|relation| *relation == '='));
+        if gold.kind == answer.kind
+            && if is_symmetric {
+                self.in_any_order(&gold.parts, &answer.parts)
+            } else {
+                self.in_order(&gold.parts, &answer.parts)
+            }
+        {
             return true;
         }
         let (wanted, given) = (links(gold), links(answer));

@@ -226,7 +226,14 @@ impl Judge<'_> {
         let is_function = |node: &Node| matches!(node.kind, Kind::Call(_));
         let matched = match (marks(gold), marks(answer)) {
             ((true, false), (false, false)) => self.same_value(&without(&Kind::Percent, gold), answer),
-            ((false, false), (true, false)) => self.same_value(gold, &without(&Kind::Percent, answer)),
+            // A gold below 1 is a proportion, so that 0.5% is not a way to write it.
+            ((false, false), (true, false)) => {
+                let is_proportion = |evaluator: &mut Evaluator| {
+                    let size = evaluator.value(gold)?.re.abs();
+                    Ok(evaluator.reals.compare(&size, &Real::ONE)?.is_lt())
+                };
+                !self.holds(&[gold], is_proportion) && self.same_value(gold, &without(&Kind::Percent, answer))
+            }
             ((false, true), (false, false)) => {
                 !gold.any(&is_function) && self.same_value(&without(&Kind::Degrees, gold), answer)
             }

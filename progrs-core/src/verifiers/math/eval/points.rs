@@ -73,6 +73,10 @@ impl Points {
                 self.reach = self.reach.max(u64::try_from(value.ceil()).unwrap_or(0).min(1 << 32))
             }
             Kind::Power if node.parts[0].kind == Kind::Negate => self.counts |= !node.parts[1].is_constant(),
+            // A root may hide an absolute value.
+            Kind::Power if node.parts[1].has(&Kind::Reciprocal) => {
+                self.piecewise |= !node.parts[0].is_constant()
+            }
             Kind::Series { .. } => self.counts |= node.parts[..2].iter().any(|bound| !bound.is_constant()),
             Kind::Call(function) if node.parts.iter().any(|part| !part.is_constant()) => {
                 self.absolute |= *function == Abs;
@@ -112,7 +116,7 @@ impl Points {
             2 | 7 => RBig::from(3),
             3 => RBig::from(8),
             5 | 6 if self.piecewise => RBig::from(self.reach * (1 + (random >> 16) % 4)),
-            5 | 6 => RBig::ONE / RBig::from(self.reach),
+            5 | 6 => RBig::ONE / RBig::from(2 * self.reach),
             _ => RBig::ONE,
         };
         let is_negative =

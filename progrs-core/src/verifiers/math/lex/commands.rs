@@ -90,6 +90,7 @@ pub fn command(name: &str) -> Option<Meaning> {
         "mathbb" | "Bbb" => return Some(Meaning::Blackboard),
         "lor" | "vee" => return Some(Meaning::Token(Token::Word("or".into()))),
         "land" | "wedge" => return Some(Meaning::Token(Token::Word("and".into()))),
+        "AA" => return Some(Meaning::Token(Token::Word("å".into()))),
         "forall" => return Some(Meaning::Token(Token::Word("for".into()))),
         "mod" | "pmod" => return Some(Meaning::Token(Token::Word("mod".into()))),
         "int" | "inf" | "intop" | "lim" | "leftarrow" | "rightarrow" | "leftrightarrow" | "sim" | "neg"

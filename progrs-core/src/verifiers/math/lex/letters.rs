@@ -8,12 +8,18 @@ use super::{Doubt, Lexer};
 /// Units that are also likely products of variables, beside those of one letter.
 const PRODUCT_LIKE: [&str; 7] = ["mg", "ms", "nm", "ml", "hr", "mL", "mm"];
 
+const CURRENCIES: [(&str, char); 5] = [("USD", '$'), ("EUR", '€'), ("GBP", '£'), ("INR", '₹'), ("Rs", '₹')];
+
 impl Lexer<'_> {
     pub(super) fn letters(&mut self) {
         let start = self.at;
         let run = self.take_while(|c| c.is_ascii_alphabetic());
         if matches!(run, "np" | "math" | "numpy" | "sympy") && self.eat(".") {
             return;
+        }
+        if let Some((_, sign)) = CURRENCIES.iter().find(|(code, _)| *code == run) {
+            self.eat(".");
+            return self.symbol(*sign);
         }
         if let Some(half) = ["am", "pm"].into_iter().find(|half| self.is_half_of_day(run, half)) {
             return self.tokens.push(Token::Word(half.into()));
@@ -97,6 +103,7 @@ impl Lexer<'_> {
         match &self.tokens[..] {
             [.., Token::Number(_) | Token::Exponent(_) | Token::Word(_)] => true,
             [.., Token::Word(_), joiner] if joiner.is_any("/*") => true,
+            [.., Token::Word(_), Token::Symbol('/'), Token::Symbol('(')] => true,
             [.., last] => last.is_any("})]π°"),
             [] => false,
         }
@@ -179,8 +186,8 @@ impl Lexer<'_> {
             return after[1..].starts_with(|c: char| c.is_ascii_alphanumeric());
         }
         let in_formula = glued
-            || before.trim_end().ends_with(['+', '-', '*', '/', '^', '{', ')'])
-                && !self.is_whole_group(start)
+            || before.trim_end().ends_with(['+', '-', '*', '/', '^', ')'])
+            || before.ends_with('{') && !self.in_text() && !self.is_whole_group(start)
             || after.trim_start().starts_with(['+', '-', '*', '/', '^'])
             || after.starts_with(|c: char| c == '(' || c.is_ascii_digit());
         if is_upper {

@@ -287,8 +287,14 @@ impl<'a> Lexer<'a> {
 
     fn begin(&mut self) {
         let name = self.simple_argument().trim_end_matches('*');
+        // Cases with conditions are a table, and those without are a system of equations.
+        let start = &self.rest()[..self.rest().floor_char_boundary(256)];
+        let first_row = start.split("\\\\").next().unwrap_or_default();
+        let has_conditions =
+            || first_row.split_once('&').is_some_and(|(_, after)| !after.trim_start().starts_with('='));
         let is_matrix =
-            matches!(name, "pmatrix" | "bmatrix" | "Bmatrix" | "matrix" | "smallmatrix" | "array");
+            matches!(name, "pmatrix" | "bmatrix" | "Bmatrix" | "matrix" | "smallmatrix" | "array")
+                || name == "cases" && has_conditions();
         if name == "array" {
             self.simple_argument();
         }

@@ -8,7 +8,9 @@ use super::{MAX_DEPTH, Parser};
 impl Parser<'_> {
     pub(super) fn sum(&mut self) -> Option<Node> {
         let mut terms = vec![self.term()?];
-        while self.sees("+-±∓") {
+        // The hyphen of "28-sided" is no minus.
+        let is_hyphen = |rest: &[Token]| matches!(rest, [Token::Symbol('-'), Token::Word(word), ..] if !words::is_numeral(word));
+        while self.sees("+-±∓") && !is_hyphen(self.rest()) {
             terms.push(self.term()?);
         }
         let sum = Node::join(Kind::Add, terms);

@@ -7,6 +7,7 @@ mod expression;
 mod numeral;
 mod operand;
 mod quantity;
+mod shorthand;
 mod structure;
 
 pub use numeral::decimal;
@@ -16,7 +17,7 @@ use super::node::{Kind, Node};
 use super::words;
 
 /// How deeply an answer may nest.
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 48;
 
 /// How many tokens may be read, counting each time that `±` has them read again.
 const MAX_STEPS: usize = 20_000;
@@ -28,7 +29,10 @@ pub fn parse(tokens: &[Token]) -> Option<Node> {
     if let Some((letter, value)) = choice(tokens) {
         return Some(Node::new(Kind::Choice(letter), Vec::from_iter(parse_list(value))));
     }
-    parse_list(tokens)
+    match shorthand::without_permutations(tokens) {
+        Some(tuples) => shorthand::permutations(parse_list(tuples)?),
+        None => parse_list(tokens),
+    }
 }
 
 fn parse_list(tokens: &[Token]) -> Option<Node> {
@@ -58,8 +62,8 @@ fn choice(tokens: &[Token]) -> Option<(char, &[Token])> {
     let goes_on = rest.first().is_some_and(|next| {
         next.is_any("+*/^_=,") || next.word().is_some_and(|word| word == "or" || word == "and")
     });
-    let another = rest.iter().any(|token| matches!(token, Token::Letter('A'..='H')));
-    (matches!(letter, 'A'..='H') && !goes_on && !another).then_some((letter, rest))
+    let another = rest.iter().any(|token| matches!(token, Token::Letter('A'..='J')));
+    (matches!(letter, 'A'..='J') && !goes_on && !another).then_some((letter, rest))
 }
 
 /// The tokens before a closing declaration such as "for all real x" or `(k ∈ ℤ)`.

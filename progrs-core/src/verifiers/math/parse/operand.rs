@@ -150,6 +150,11 @@ impl Parser<'_> {
             self.advance(5);
             name.push('⁻');
         }
+        if name == "Γ" && self.sees("(") {
+            return Some(
+                self.nested(Self::operand)?.minus(Node::exact(1)).under(Kind::Call(Function::Factorial)),
+            );
+        }
         // `a(b + c)` is a product, but `f(b + c)`, `x(t)` and `P(2, 3)` are not.
         let is_function = match self.rest() {
             [Token::Symbol('('), Token::Number(_) | Token::Letter(_), Token::Symbol(')' | ','), ..] => {

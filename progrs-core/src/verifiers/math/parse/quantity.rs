@@ -6,7 +6,7 @@ use super::super::units::Unit;
 use super::super::words;
 use super::Parser;
 
-const CURRENCIES: &str = "$€£¥¢";
+const CURRENCIES: &str = "$€£¥₹¢";
 
 /// How many words a unit may have.
 const MAX_UNIT_WORDS: usize = 6;
@@ -60,7 +60,7 @@ impl Parser<'_> {
         if let Some(modulus) = self.attempt(Self::modulus) {
             return Some(Node::new(Kind::Residue, [value, modulus]));
         }
-        if self.eat_word(&["percent"]).is_some() {
+        if self.eat_word(&["percent", "percentage", "pct"]).is_some() {
             value = value.under(Kind::Percent);
         } else if self.eat_word(&["degrees", "degree", "deg", "度"]).is_some() {
             value = value.under(Kind::Degrees);
@@ -105,7 +105,7 @@ impl Parser<'_> {
 
     fn unit(&mut self) -> Option<Unit> {
         let mut unit = Unit::default();
-        let bracketed = self.eat("(").is_some();
+        let bracketed = self.eat("(-") == Some('(');
         if self.eat(FRACTION.encode_utf8(&mut [0; 4])).is_some() {
             for sign in [1, -1] {
                 self.eat("{")?;
@@ -146,6 +146,11 @@ impl Parser<'_> {
                         unit.include(word, sign * written * std::mem::replace(&mut power, 1));
                     }
                 }
+            }
+            if let [Token::Symbol('/'), Token::Symbol('('), Token::Word(_), ..] = self.rest() {
+                self.advance(2);
+                self.nested(|parser| parser.unit_words(unit, -1))?;
+                self.eat(")")?;
             }
             if let [Token::Symbol(joiner @ ('/' | '*' | '.' | '-')), Token::Word(_), ..] = self.rest() {
                 sign = if *joiner == '/' { -1 } else { sign };

@@ -32,7 +32,7 @@ impl Parser<'_> {
             let word = self.eat_word(&["and", "or"]);
             or |= word == Some("or");
             if !comma && word.is_none() || self.eat_word(&["respectively"]).is_some() {
-                return Some((items, or));
+                return Some((self.without_ellipsis(items), or));
             }
         }
     }
@@ -66,12 +66,34 @@ impl Parser<'_> {
             let is_member =
                 matches!(self.rest(), [Token::Word(word), next, ..] if word == "in" && next.is_any("([⦃ℝ"));
             relations.push(match self.eat(RELATIONS) {
+                // `x ↦ x²` and `f: x ↦ x²` define a function.
+                Some('↦')
+                    if let Some(variable) = sides.last()?.variables().last()
+                        && self.rest().iter().take(64).any(
+                            |token| matches!(token, Token::Letter(letter) if variable.starts_with(*letter)),
+                        ) =>
+                {
+                    let mut names = sides
+                        .pop()
+                        .map(|side| if side.kind == Kind::Ratio { side.parts } else { vec![side] })?;
+                    let argument = names.pop()?;
+                    sides
+                        .push(argument.under(Kind::Apply(
+                            names.first().and_then(Node::variable).unwrap_or("f").into(),
+                        )));
+                    '='
+                }
                 Some('≡' | '↦') => '=',
                 Some(relation) => relation,
                 None if is_member => self.next().map(|_| '∈')?,
                 None if sides.len() == 1
                     && !sides[0].is_constant()
                     && self.eat_word(&["is", "equals"]).is_some() =>
+                {
+                    '='
+                }
+                None if sides[0].variable().is_some()
+                    && matches!(self.word(), Some("odd" | "even" | "prime")) =>
                 {
                     '='
                 }
@@ -218,9 +240,13 @@ impl Parser<'_> {
         let (mut entries, mut columns) = (Vec::new(), None);
         loop {
             let before = entries.len();
-            entries.push(self.relation()?);
-            while self.eat("&").is_some() {
+            loop {
+                self.eat_word(&["if", "for", "when"]);
                 entries.push(self.relation()?);
+                self.eat(",;.");
+                if self.eat("&").is_none() {
+                    break;
+                }
             }
             let width = entries.len() - before;
             let more = self.eat("⏎").is_some();
