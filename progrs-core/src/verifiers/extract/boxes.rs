@@ -2,8 +2,15 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
-const COMMANDS: [&str; 3] = ["\\boxed", "\\fbox", "\\framebox"];
+use memchr::memmem::Finder;
+
+/// The commands, each with the offset of "box" in it.
+const COMMANDS: [(&str, usize); 3] = [("\\boxed", 1), ("\\fbox", 2), ("\\framebox", 6)];
+
+/// The most boxes that are looked at as one answer.
+const MAX_BOXES: usize = 256;
 
 /// The longest text, in bytes, between two boxes of one answer.
 const LONGEST_GAP: usize = 120;
@@ -59,7 +66,7 @@ pub fn boxed(text: &str, gather: Gather) -> Option<Cow<'_, str>> {
         return None;
     }
     let mut listed = Vec::new();
-    for pair in boxes.windows(2).rev() {
+    for pair in boxes.windows(2).rev().take(MAX_BOXES) {
         let gap = &text[pair[0].whole.end..pair[1].whole.start];
         if !links(gap, gather) {
             break;
@@ -102,7 +109,7 @@ fn scan(text: &str) -> (Vec<Found>, Option<usize>) {
                     }
                 }
             }
-            _ => match COMMANDS.iter().find_map(|command| text[start..].strip_prefix(command)) {
+            _ => match COMMANDS.iter().find_map(|(command, _)| text[start..].strip_prefix(command)) {
                 Some(after) => {
                     let argument = after.trim_start_matches(' ');
                     at = text.len() - argument.len();
@@ -128,11 +135,10 @@ fn scan(text: &str) -> (Vec<Found>, Option<usize>) {
 
 /// The offset of the next backslash that starts one of [`COMMANDS`].
 fn next_command(bytes: &[u8]) -> Option<usize> {
-    static STEM: std::sync::LazyLock<memchr::memmem::Finder> =
-        std::sync::LazyLock::new(|| memchr::memmem::Finder::new("box"));
+    static STEM: LazyLock<Finder> = LazyLock::new(|| Finder::new("box"));
     STEM.find_iter(bytes).find_map(|stem| {
-        COMMANDS.iter().find_map(|command| {
-            let start = stem.checked_sub(command.find("box")?)?;
+        COMMANDS.iter().find_map(|(command, offset)| {
+            let start = stem.checked_sub(*offset).filter(|&start| bytes[start] == b'\\')?;
             bytes[start..].starts_with(command.as_bytes()).then_some(start)
         })
     })

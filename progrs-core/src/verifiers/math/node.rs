@@ -160,13 +160,27 @@ impl Node {
         });
         names.sort_unstable();
         names.dedup();
-        names.retain(|name| !bound.contains(name));
+        bound.sort_unstable();
+        names.retain(|name| bound.binary_search(name).is_err());
         names
     }
 
     /// Whether this has one value, whatever any variable or unnamed function is.
     pub fn is_constant(&self) -> bool {
-        self.variables().is_empty() && !self.any(&|node| matches!(node.kind, Kind::Apply(_) | Kind::Text(_)))
+        self.is_constant_given(&mut vec![])
+    }
+
+    fn is_constant_given<'a>(&'a self, bound: &mut Vec<&'a str>) -> bool {
+        let outer = bound.len();
+        match &self.kind {
+            Kind::Apply(_) | Kind::Text(_) => return false,
+            Kind::Variable(name) => return name == "e" || name == "i" || bound.contains(&name.as_str()),
+            Kind::Series { index, .. } => bound.push(index),
+            _ => {}
+        }
+        let is_constant = self.parts.iter().all(|part| part.is_constant_given(bound));
+        bound.truncate(outer);
+        is_constant
     }
 
     /// A copy in which the first variable of each pair has become the second.

@@ -31,7 +31,7 @@ impl Reading {
     pub fn is_maths(&self) -> bool {
         let is_text = |node: &Node| matches!(node.kind, Kind::Text(_));
         self.tree.as_ref().is_some_and(|tree| {
-            !is_text(tree) && !(matches!(tree.kind, Kind::List { .. }) && tree.parts.iter().any(is_text))
+            !(is_text(tree) || matches!(tree.kind, Kind::List { .. }) && tree.parts.iter().any(is_text))
         })
     }
 

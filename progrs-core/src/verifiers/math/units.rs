@@ -1,6 +1,7 @@
 //! Units of measure, and the nouns that counts are given in.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use dashu::rational::RBig;
 
@@ -86,7 +87,7 @@ const UNITS: &[Row] = &[
 ];
 
 fn find(word: &str) -> Option<&'static Row> {
-    static BY_NAME: std::sync::LazyLock<BTreeMap<&str, &Row>> = std::sync::LazyLock::new(|| {
+    static BY_NAME: LazyLock<BTreeMap<&str, &Row>> = LazyLock::new(|| {
         UNITS.iter().flat_map(|row| row.0.split(' ').map(move |name| (name, row))).collect()
     });
     let singular = word.strip_suffix('s').filter(|stem| stem.len() > 2);

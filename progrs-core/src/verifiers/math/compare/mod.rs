@@ -73,7 +73,8 @@ impl<'a> Judge<'a> {
         let mut left: Vec<&Node> = answer.iter().collect();
         gold.len() == answer.len()
             && gold.iter().all(|gold| {
-                let partner = left.iter().position(|answer| gold == *answer);
+                // One that is written alike is the best partner, and the cheapest to find.
+                let partner = left.iter().take(64).position(|answer| gold == *answer);
                 partner
                     .or_else(|| left.iter().position(|answer| self.same(gold, answer)))
                     .map(|at| left.remove(at))

@@ -60,7 +60,9 @@ impl<'a> Assignment<'a> {
 pub fn is_multiple_assignment(node: &Node) -> bool {
     match (&node.kind, &node.parts[..]) {
         (Kind::Relation(relations), [names @ .., _]) => {
-            names.len() > 1 && relations.iter().all(|relation| *relation == '=') && names.iter().all(is_label)
+            (2..=16).contains(&names.len())
+                && relations.iter().all(|relation| *relation == '=')
+                && names.iter().all(is_label)
         }
         _ => false,
     }

@@ -250,7 +250,7 @@ impl Judge<'_> {
         let (wanted, given) = (gold.variables(), answer.variables());
         let only = |names: &[&str], others: &[&str]| match names
             .iter()
-            .filter(|name| !others.contains(name))
+            .filter(|name| others.binary_search(name).is_err())
             .collect::<Vec<_>>()[..]
         {
             [name] => Some(name.to_string()),

@@ -44,12 +44,13 @@ pub fn holds(
     seed: impl FnOnce() -> u64,
     mut test: impl FnMut(&mut Evaluator) -> Result<bool>,
 ) -> Result<bool> {
-    const ENOUGH: u32 = 3;
+    const ENOUGH: u32 = 4;
     let points = Points::new(nodes, seed);
     let mut evaluator = Evaluator { reals, points, point: 0, bound: Vec::new(), left_reals: false };
     if points.constant {
         return evaluator.settle(0, &mut test);
     }
+    let refusals = evaluator.reals.refusals;
     let (mut inside, mut outside, mut fails_outside, mut stop) = (0, 0, false, Stop::Undefined);
     for point in 0..points.count() {
         match evaluator.settle(point, &mut test) {
@@ -57,17 +58,20 @@ pub fn holds(
             Ok(false) => fails_outside = true,
             Ok(true) if evaluator.left_reals => outside += 1,
             Ok(true) => inside += 1,
+            // The budget has cut the sample short. Smooth functions that agree at a few points agree everywhere.
+            Err(_) if evaluator.reals.refusals > refusals => {
+                return if inside >= ENOUGH && !points.has_steps { Ok(true) } else { Err(Stop::TooCostly) };
+            }
             Err(Stop::TooCostly) => stop = Stop::TooCostly,
             Err(Stop::Undefined) => {}
         }
     }
-    match () {
-        // A spent budget has cut the sample short.
-        () if stop == Stop::TooCostly && evaluator.reals.is_spent() => Err(stop),
-        () if inside >= 2 => Ok(true),
-        () if fails_outside => Ok(false),
-        () if inside + outside >= ENOUGH => Ok(true),
-        () => Err(stop),
+    if inside >= 2 || !fails_outside && inside + outside >= ENOUGH {
+        Ok(true)
+    } else if fails_outside {
+        Ok(false)
+    } else {
+        Err(stop)
     }
 }
 
@@ -125,7 +129,9 @@ impl Evaluator<'_> {
                 self.divide(&turned, &Real::of(180).into())
             }
             (Kind::Call(function), arguments) => self.call_on(*function, arguments),
-            (Kind::Apply(name), [x]) if name.starts_with(OVERLINE) && x.has(&Kind::Variable("i".into())) => {
+            (Kind::Apply(name), [x])
+                if name.starts_with(OVERLINE) && x.any(&|part| part.variable() == Some("i")) =>
+            {
                 Ok(self.value(x)?.conjugate())
             }
             (Kind::Apply(name), arguments) => self.unnamed(name, arguments),

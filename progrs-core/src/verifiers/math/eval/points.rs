@@ -44,7 +44,9 @@ pub struct Points {
     /// Whether variables also take negative values. Those of a formula with several are taken to be positive.
     signed: bool,
     /// Whether there is a corner or a step, which few points could miss.
-    piecewise: bool,
+    pub has_steps: bool,
+    /// Whether there is a root, which may hide a corner, and may be real only far from zero.
+    has_roots: bool,
     /// Whether there is a floor, so that `n` is whole although `x` is not.
     rounds: bool,
     /// Whether there is a factorial or the like, so that every variable is whole.
@@ -73,18 +75,17 @@ impl Points {
                 self.reach = self.reach.max(u64::try_from(value.ceil()).unwrap_or(0).min(1 << 32))
             }
             Kind::Power if node.parts[0].kind == Kind::Negate => self.counts |= !node.parts[1].is_constant(),
-            // A root may hide an absolute value.
             Kind::Power if node.parts[1].has(&Kind::Reciprocal) => {
-                self.piecewise |= !node.parts[0].is_constant()
+                self.has_roots |= !node.parts[0].is_constant()
             }
             Kind::Series { .. } => self.counts |= node.parts[..2].iter().any(|bound| !bound.is_constant()),
             Kind::Call(function) if node.parts.iter().any(|part| !part.is_constant()) => {
                 self.absolute |= *function == Abs;
-                self.piecewise |= matches!(function, Abs | Min | Max | Floor | Ceil | Mod | Gcd | Lcm);
+                self.has_steps |= matches!(function, Abs | Min | Max | Floor | Ceil | Mod | Gcd | Lcm);
                 self.rounds |= matches!(function, Floor | Ceil);
                 self.counts |= matches!(function, Factorial | DoubleFactorial | Binomial | Mod | Gcd | Lcm);
             }
-            Kind::Relation(_) | Kind::Bracket(..) => self.piecewise = true,
+            Kind::Relation(_) | Kind::Bracket(..) => self.has_steps = true,
             _ => {}
         }
     }
@@ -93,7 +94,7 @@ impl Points {
     pub fn count(&self) -> u64 {
         match self {
             Self { constant: true, .. } => 1,
-            Self { piecewise: true, .. } => RUN + 16,
+            Self { has_steps: true, .. } | Self { has_roots: true, .. } => RUN + 16,
             _ => 8,
         }
     }
@@ -115,12 +116,12 @@ impl Points {
             1 | 4 => RBig::from(1) / RBig::from(2),
             2 | 7 => RBig::from(3),
             3 => RBig::from(8),
-            5 | 6 if self.piecewise => RBig::from(self.reach * (1 + (random >> 16) % 4)),
+            5 | 6 if self.has_steps || self.has_roots => RBig::from(self.reach * (1 + (random >> 16) % 4)),
             5 | 6 => RBig::ONE / RBig::from(2 * self.reach),
             _ => RBig::ONE,
         };
         let is_negative =
-            self.signed && if point < 8 { matches!(point, 4 | 6 | 7) } else { random >> 24 & 1 == 1 };
+            self.signed && if point < 8 { matches!(point, 2 | 4 | 6) } else { random >> 24 & 1 == 1 };
         if is_negative { -fraction * size } else { fraction * size }
     }
 

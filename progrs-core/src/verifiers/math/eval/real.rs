@@ -22,7 +22,10 @@ pub const FIRST_PRECISION: usize = 256;
 const MAX_BITS: usize = 1 << 20;
 
 /// The work that one verdict may take. A unit is about a nanosecond, or one product of machine words.
-const BUDGET: usize = 30_000_000;
+const BUDGET: usize = 20_000_000;
+
+/// The work of one exponential, logarithm or sine at the first precision.
+const TRANSCENDENTAL: usize = 80_000;
 
 /// Why there is no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,24 +111,29 @@ pub struct Calculator {
     pub precision: usize,
     /// The bits of the finest detail, or of the deepest cancellation, that rounding has met.
     pub demand: usize,
+    /// How often the budget has not covered an operation.
+    pub refusals: usize,
     work_left: usize,
     constants: ConstCache,
 }
 
 impl Calculator {
     pub fn new() -> Self {
-        Self { precision: FIRST_PRECISION, demand: 0, work_left: BUDGET, constants: ConstCache::new() }
+        Self {
+            precision: FIRST_PRECISION,
+            demand: 0,
+            refusals: 0,
+            work_left: BUDGET,
+            constants: ConstCache::new(),
+        }
     }
 
     /// Takes work from the budget, before it is done.
     pub fn spend(&mut self, work: usize) -> Result<()> {
-        self.work_left = self.work_left.checked_sub(work).ok_or(Stop::TooCostly)?;
+        let left = self.work_left.checked_sub(work);
+        self.refusals += usize::from(left.is_none());
+        self.work_left = left.ok_or(Stop::TooCostly)?;
         Ok(())
-    }
-
-    /// Whether less is left than an ordinary operation may need.
-    pub fn is_spent(&self) -> bool {
-        self.work_left < BUDGET / 50
     }
 
     fn context(&self) -> Context<HalfEven> {
@@ -148,7 +156,8 @@ impl Calculator {
             Real::Exact(value) => {
                 let twos = value.numerator().trailing_zeros().unwrap_or(0)
                     + value.denominator().trailing_zeros().unwrap_or(0);
-                self.need(bits(value) - twos);
+                // Precision is four times the demand, which then keeps twice these bits.
+                self.need((bits(value) - twos) / 2);
                 self.spend(300 + words(value) * (self.precision / 16))?;
                 Ok(value.to_float::<HalfEven, 2>(self.precision).value().into_repr())
             }
@@ -313,7 +322,7 @@ impl Calculator {
         if extent > 4 * self.precision {
             return Err(Stop::TooCostly);
         }
-        self.spend_rounded(60_000)?;
+        self.spend_rounded(TRANSCENDENTAL * (1 + extent / 128).pow(2))?;
         self.float(x)
     }
 
@@ -327,7 +336,7 @@ impl Calculator {
 
     /// The logarithm of a positive number.
     pub fn ln(&mut self, x: &Real) -> Result<Real> {
-        self.spend_rounded(60_000)?;
+        self.spend_rounded(TRANSCENDENTAL)?;
         let logarithm = Self::finish(self.context().ln(&self.float(x)?, Some(&mut self.constants)))?;
         Ok(self.without_noise(logarithm, 0))
     }
@@ -352,7 +361,7 @@ impl Calculator {
             Real::ZERO
         } else {
             let slope = self.divide(y, x)?;
-            self.spend_rounded(100_000)?;
+            self.spend_rounded(TRANSCENDENTAL)?;
             Self::finish(self.context().atan(&self.transcendental(&slope)?, Some(&mut self.constants)))?
         };
         if !x.is_negative() {

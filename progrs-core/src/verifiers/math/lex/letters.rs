@@ -113,8 +113,8 @@ impl Lexer<'_> {
     fn is_half_of_day(&mut self, run: &str, half: &str) -> bool {
         matches!(self.tokens.last(), Some(Token::Number(_)))
             && (run.eq_ignore_ascii_case(half) && !self.rest().starts_with(['^', '_'])
-                || run.eq_ignore_ascii_case(&half[..1]) && (self.eat(".m") || self.eat(".M")))
-            && (self.eat(".") || true)
+                || run.eq_ignore_ascii_case(&half[..1])
+                    && [".m.", ".M.", ".m", ".M"].iter().any(|end| self.eat(end)))
     }
 
     fn is_unit(&mut self, run: &str, start: usize) -> bool {

@@ -136,7 +136,7 @@ impl<'a> Parser<'a> {
         let mut digits = String::new();
         while digits.len() < 256 {
             match self.peek() {
-                Some(Token::Number(_)) => digits.push_str(self.digits()?),
+                Some(Token::Number(more)) if more.len() < 256 => digits.push_str(self.digits()?),
                 Some(Token::Letter(letter @ ('A'..='F' | 'a'..='f' | 'x'))) => {
                     digits.push(self.next().map(|_| *letter)?)
                 }

@@ -8,6 +8,8 @@ use super::Parser;
 
 const CURRENCIES: &str = "$€£¥₹¢";
 
+const MAX_RATIO_TERMS: usize = 12;
+
 /// How many words a unit may have.
 const MAX_UNIT_WORDS: usize = 6;
 
@@ -20,7 +22,7 @@ impl Parser<'_> {
         while self.eat(":").is_some() || self.eat_word(&["to"]).is_some() {
             terms.push(self.quantity()?);
         }
-        Some(Node::join(Kind::Ratio, terms))
+        (terms.len() <= MAX_RATIO_TERMS).then(|| Node::join(Kind::Ratio, terms))
     }
 
     /// `4:30`, `4:51:06` or `4 pm`.

@@ -5,7 +5,7 @@ use super::super::node::{Kind, Node};
 use super::Parser;
 
 /// The most items that a shorthand may stand for.
-const MAX_ITEMS: usize = 256;
+const MAX_ITEMS: usize = 128;
 
 fn small_integer(node: &Node) -> Option<i64> {
     match (&node.kind, &node.parts[..]) {

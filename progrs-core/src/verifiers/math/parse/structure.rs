@@ -86,12 +86,13 @@ impl Parser<'_> {
                 Some('≡' | '↦') => '=',
                 Some(relation) => relation,
                 None if is_member => self.next().map(|_| '∈')?,
-                None if sides.len() == 1
-                    && !sides[0].is_constant()
-                    && self.eat_word(&["is", "equals"]).is_some() =>
+                None if matches!(self.word(), Some("is" | "equals"))
+                    && sides.len() == 1
+                    && !sides[0].is_constant() =>
                 {
-                    '='
+                    self.next().map(|_| '=')?
                 }
+
                 None if sides[0].variable().is_some()
                     && matches!(self.word(), Some("odd" | "even" | "prime")) =>
                 {
