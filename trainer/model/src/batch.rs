@@ -13,6 +13,15 @@ pub struct Continuations<'a> {
     pub completions: Vec<&'a [u32]>,
 }
 
+/// A sequence, and the places in it at which the decoder's state is wanted.
+#[derive(Clone, Copy, Debug)]
+pub struct Marked<'a> {
+    /// The whole sequence.
+    pub tokens: &'a [u32],
+    /// Indices into `tokens`.
+    pub marks: &'a [usize],
+}
+
 /// Runs of rows that form a forest: each continues its parent.
 #[derive(Default)]
 pub(crate) struct Segments(Vec<(Range<usize>, Option<usize>)>);
@@ -51,7 +60,7 @@ pub struct Batch {
     pub(crate) segments: Segments,
     /// The segment in which each prompt ends.
     pub(crate) prompts: Vec<usize>,
-    /// Every completion token, and the row that predicts it.
+    /// Every completion token, and the row that predicts it; or no tokens, and the marked rows.
     pub(crate) targets: Vec<u32>,
     pub(crate) predictors: Vec<u32>,
 }
@@ -75,6 +84,23 @@ impl Batch {
                 batch.predictors.extend(rows.take(completion.len()).map(|row| row as u32));
                 batch.targets.extend(*completion);
             }
+        }
+        Ok(batch)
+    }
+
+    /// Packs sequences for [`Decoder::states`](crate::Decoder::states), which has a row for each mark, in
+    /// order. Tokens past a sequence's last mark are not computed. A mark past its end is an error.
+    pub fn marked(sequences: &[Marked]) -> Result<Self> {
+        let needed =
+            sequences.iter().map(|s| s.tokens.get(..s.marks.iter().max().map_or(0, |last| last + 1)));
+        let needed: Vec<_> = needed
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::Invalid("a mark lies past its sequence".into()))?;
+        let mut batch = Self::default();
+        for (sequence, end) in sequences.iter().zip(batch.insert(&needed, 0, None)) {
+            let rows: Vec<usize> =
+                end.into_iter().flat_map(|end| batch.segments.context(end)).flatten().collect();
+            batch.predictors.extend(sequence.marks.iter().map(|&mark| rows[mark] as u32));
         }
         Ok(batch)
     }

@@ -17,7 +17,7 @@ mod sampler;
 mod tokenizer;
 
 pub use architecture::Architecture;
-pub use batch::{Batch, Continuations, common_start};
+pub use batch::{Batch, Continuations, Marked, common_start};
 pub use decoder::{Decoder, LOGIT_CHUNK, Parameter};
 pub use error::{Error, Result};
 pub use files::{LoraSpec, ModelFiles, TensorFiles, write_tensors};

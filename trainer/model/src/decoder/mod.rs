@@ -85,6 +85,55 @@ impl Decoder {
         activation_bytes: usize,
         mut slope: impl FnMut(usize, f32) -> f32 + Send,
     ) -> Result<Vec<f32>> {
+        self.backpropagate(batch, activation_bytes, |this, normed, d_normed| {
+            let mut log_probs = Vec::with_capacity(batch.targets.len());
+            for (predictors, targets) in this.chunks(batch) {
+                let input = rows::gather(normed, predictors)?;
+                let chunk = log_prob::forward(
+                    this.head().apply(&input, None, this.precision)?,
+                    targets,
+                    temperature,
+                )?;
+                let slopes: Vec<f32> =
+                    (log_probs.len()..).zip(&chunk.values).map(|(token, &p)| slope(token, p)).collect();
+                log_probs.extend(&chunk.values);
+                let d_input =
+                    this.head().backward(&input, &chunk.backward(&slopes)?, None, this.precision)?;
+                rows::scatter_add(&d_input, predictors, None, d_normed)?;
+            }
+
+            Ok(log_probs)
+        })
+    }
+
+    /// The normed hidden state at each mark of a [marked](Batch::marked) batch, `[marks, hidden]`.
+    pub fn states(&self, batch: &Batch) -> Result<Tensor> {
+        in_pool(|| {
+            Ok(self.norm.forward(&rows::gather(&self.hidden(batch, |_, _| Ok(()))?, &batch.predictors)?)?)
+        })
+    }
+
+    /// As [`backward`](Self::backward), for a loss on the [`states`](Self::states). `slope` gets them, and
+    /// returns the loss's gradient in the same shape.
+    pub fn backward_states(
+        &mut self,
+        batch: &Batch,
+        activation_bytes: usize,
+        slope: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
+    ) -> Result<()> {
+        self.backpropagate(batch, activation_bytes, |_, normed, d_normed| {
+            let d_states = slope(&rows::gather(normed, &batch.predictors)?)?.contiguous()?;
+            Ok(rows::scatter_add(&d_states, &batch.predictors, None, d_normed)?)
+        })
+    }
+
+    /// Both passes. Between them, `top` gets every row's normed hidden state, and adds to its gradient.
+    fn backpropagate<R: Send>(
+        &mut self,
+        batch: &Batch,
+        activation_bytes: usize,
+        top: impl FnOnce(&Self, &Tensor, &Tensor) -> Result<R> + Send,
+    ) -> Result<R> {
         // The sampler's copies of trained weights are about to go stale, and their memory is needed.
         self.trained().into_iter().for_each(Parameter::refresh);
         in_pool(|| {
@@ -105,21 +154,7 @@ impl Decoder {
             }
 
             let (normed, d_normed) = (self.norm.forward(&x)?, x.zeros_like()?);
-            let mut log_probs = Vec::with_capacity(batch.targets.len());
-            for (predictors, targets) in self.chunks(batch) {
-                let input = rows::gather(&normed, predictors)?;
-                let chunk = log_prob::forward(
-                    self.head().apply(&input, None, self.precision)?,
-                    targets,
-                    temperature,
-                )?;
-                let slopes: Vec<f32> =
-                    (log_probs.len()..).zip(&chunk.values).map(|(token, &p)| slope(token, p)).collect();
-                log_probs.extend(&chunk.values);
-                let d_input =
-                    self.head().backward(&input, &chunk.backward(&slopes)?, None, self.precision)?;
-                rows::scatter_add(&d_input, predictors, None, &d_normed)?;
-            }
+            let result = top(self, &normed, &d_normed)?;
 
             let mut dx = self.norm.backward(&x, d_normed, None)?;
             for (layer, (x, activations)) in self.layers.iter().zip(tape).rev() {
@@ -129,7 +164,7 @@ impl Decoder {
             if let Some(grad) = &self.embedding.grad {
                 rows::scatter_add(&dx, &batch.tokens, self.architecture.padding_id, grad)?;
             }
-            Ok(log_probs)
+            Ok(result)
         })
     }
 
