@@ -13,3 +13,4 @@ pub(crate) use isa::wide;
 pub use isa::{has_native_bf16, instruction_set};
 pub(crate) use matmul::{Matmul, Matrix, Narrow};
 pub use tile::Precision;
+pub(crate) use tile::prefetch;

@@ -60,7 +60,7 @@ trait Vector: Copy {
 }
 
 #[inline(always)]
-pub(super) fn prefetch(address: *const f32) {
+pub(crate) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {

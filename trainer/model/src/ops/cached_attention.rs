@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::attention::{Heads, Qkv};
 use super::storage::{output, read};
 use crate::kernels::vector::softmax;
-use crate::kernels::wide;
+use crate::kernels::{prefetch, wide};
 
 /// Tokens in a page, and the width of the strips that attention works in.
 const PAGE: usize = 32;
@@ -113,8 +113,9 @@ fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], he
     let stride = context + PAGE;
     let mut p = vec![0.0; H * stride];
     let mut first = 0;
-    for (page, tokens) in pages {
-        let scores = weigh::<H>([[0.0; PAGE]; H], q, dim, &page.keys);
+    for (index, (page, tokens)) in pages.iter().enumerate() {
+        let next = pages.get(index + 1).map_or(&pages[0].0.values, |(next, _)| &next.keys);
+        let scores = weigh::<H>([[0.0; PAGE]; H], q, dim, &page.keys, next);
         for head in 0..H {
             p[head * stride + first..][..PAGE].copy_from_slice(&scores[head]);
         }
@@ -125,8 +126,11 @@ fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], he
     }
     for start in (0..dim).step_by(PAGE) {
         let (mut sums, mut first) = ([[0.0; PAGE]; H], 0);
-        for &(page, tokens) in pages {
-            sums = weigh(sums, &p[first..], stride, &page.values[start..start + tokens]);
+        for (index, &(page, tokens)) in pages.iter().enumerate() {
+            let next = pages
+                .get(index + 1)
+                .map_or(&pages[0].0.values[start + PAGE..], |(next, _)| &next.values[start..]);
+            sums = weigh(sums, &p[first..], stride, &page.values[start..start + tokens], next);
             first += tokens;
         }
         let (sums, width) = (std::hint::black_box(sums), PAGE.min(dim - start));
@@ -136,20 +140,25 @@ fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], he
     }
 }
 
-/// Adds to each head's sums the strips, weighted by that head's row of `weights`.
+/// Adds to each head's sums the strips, weighted by that head's row of `weights`, and meanwhile fetches as
+/// many strips from `next` into the cache.
 #[inline(always)]
 fn weigh<const H: usize>(
     mut sums: [Strip; H],
     weights: &[f32],
     stride: usize,
     strips: &[Strip],
+    next: &[Strip],
 ) -> [Strip; H] {
     let weights: [&[f32]; H] = std::array::from_fn(|head| &weights[head * stride..][..strips.len()]);
     for (index, strip) in strips.iter().enumerate() {
-        for head in 0..H {
-            let weight = weights[head][index];
-            for lane in 0..PAGE {
-                sums[head][lane] = weight.mul_add(strip[lane], sums[head][lane]);
+        for half in 0..2 {
+            prefetch(next.as_ptr().wrapping_add(index).cast::<f32>().wrapping_add(half * PAGE / 2));
+            for head in 0..H {
+                let weight = weights[head][index];
+                for lane in half * PAGE / 2..(half + 1) * PAGE / 2 {
+                    sums[head][lane] = weight.mul_add(strip[lane], sums[head][lane]);
+                }
             }
         }
     }
