@@ -66,6 +66,10 @@ impl Group {
 
 /// Cuts a completion into trimmed steps, dropping blank pieces. An empty separator cuts nowhere.
 pub fn split_steps<'a>(completion: &'a str, separator: &str) -> Vec<&'a str> {
-    let pieces = if separator.is_empty() { 1 } else { usize::MAX };
-    completion.splitn(pieces, separator).map(str::trim).filter(|step| !step.is_empty()).collect()
+    // Several times faster than `str::split`, which matters when all that is left to do is verify.
+    let cuts =
+        memchr::memmem::find_iter(completion.as_bytes(), separator).take_while(|_| !separator.is_empty());
+    let mut start = 0;
+    let piece = |end| &completion[std::mem::replace(&mut start, end + separator.len())..end];
+    cuts.chain([completion.len()]).map(piece).map(str::trim).filter(|step| !step.is_empty()).collect()
 }

@@ -154,6 +154,13 @@ proptest! {
     }
 
     #[test]
+    fn steps_are_the_pieces_that_are_not_blank(text in "[aé \n]{0,100}", separator in "[é\n]{0,3}") {
+        let pieces: Vec<&str> = if separator.is_empty() { vec![&text] } else { text.split(&separator).collect() };
+        let expected: Vec<&str> = pieces.into_iter().map(str::trim).filter(|step| !step.is_empty()).collect();
+        prop_assert_eq!(progrs_core::split_steps(&text, &separator), expected);
+    }
+
+    #[test]
     fn lambda_zero_is_outcome_only(rollouts in rollouts()) {
         let totals = |pipeline: Pipeline| pipeline.score(&group(&rollouts)).unwrap().advantages();
         prop_assert_eq!(totals(pipeline().lambda_prm(0.0)), totals(Pipeline::new(Exact::default())));

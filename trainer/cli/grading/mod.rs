@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
 
+use anyhow::Context;
 use progrs::study::rows::{Row, RowError, Rows};
 use progrs::{Group, Outcome, PipelineError};
 use rayon::prelude::*;
@@ -59,7 +60,7 @@ pub fn stream<G: Grader>(grader: &G, path: &Path) -> anyhow::Result<()> {
         let chunks: Vec<Chunk> = rows.par_chunks(size).enumerate().filter_map(grade).collect();
         for chunk in chunks {
             // The output is not buffered, so whole lines leave at once.
-            out.write_all(&chunk.lines)?;
+            out.write_all(&chunk.lines).context("standard output")?;
             tally.absorb(&chunk.tally);
             if let Some(error) = chunk.error {
                 return Err(error.into());

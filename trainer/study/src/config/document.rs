@@ -92,7 +92,10 @@ impl<'a> Document<'a> {
             let offset = error.span().map_or(0, |span| span.start);
             let source = text.lines().nth(line(offset)).unwrap_or_default().trim();
             let source = source.replace(char::is_control, " ");
-            ConfigError::new(place(offset), format!("not valid TOML: {}, in `{source:.100}`", error.message()))
+            ConfigError::new(
+                place(offset),
+                format!("not valid TOML: {}, in `{source:.100}`", error.message()),
+            )
         })?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         Ok(Node::from_toml(&root, &|offset| Origin {

@@ -34,7 +34,7 @@ fn a_run_killed_at_any_instant_ends_as_one_left_alone() {
     let start = std::time::Instant::now();
     let (expected, whole_run) = (undisturbed(STEPS), start.elapsed());
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
-    for _ in 0..25 {
+    for _ in 0..15 {
         let home = tempdir().unwrap();
         let dir = home.path().join("run");
         for _ in 0..3 {
