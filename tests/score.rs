@@ -71,7 +71,7 @@ fn penalties_are_added_to_the_outcome() {
 
 #[test]
 fn another_scorer_reads_the_steps() {
-    let row = json!({"problem": "2 + 2", "answer": "4", "completions": ["2 + 2 = 4\nAnswer: 4", "2 + 2 = 5\nAnswer: 5"]});
+    let row = group(json!({"completions": ["2 + 2 = 4\nAnswer: 4", "2 + 2 = 5\nAnswer: 5"]}));
     let lines =
         score(&[row], &["reward.scorer.type=arithmetic", r#"reward.step_separator="\n""#]).succeeds().rows();
     assert_eq!(lines[0]["scores"], json!([[1.0], [0.0]]));
@@ -112,7 +112,8 @@ fn an_excluded_rollout_is_null_and_counted_and_stays_so_when_scored_again() {
 #[test]
 fn reads_lists_as_a_data_frame_saves_them_in_csv() {
     let sandbox = Sandbox::new();
-    let csv = "problem,answer,completions,scores\n2 + 2,4,\"['Answer: 4', 'Answer: 5', 'Answer: 6']\",\"[[1.0], [0.5], []]\"\n";
+    let csv = "problem,answer,completions,scores\n\
+               2 + 2,4,\"['Answer: 4', 'Answer: 5', 'Answer: 6']\",\"[[1.0], [0.5], []]\"\n";
     sandbox.write("groups.csv", csv);
     let from_json = score(&[group(json!({"scores": [[1.0], [0.5], []]}))], &[]).succeeds();
     assert_eq!(sandbox.run(&["score", "groups.csv"]).succeeds().stdout, from_json.stdout);

@@ -54,7 +54,12 @@ fn matches_an_independent_implementation() {
         let config = json!({
             "lambda_prm": s["lambda_prm"],
             "monitor": true,
-            "coherence": {"type": "windowed", "alpha_coh": s["alpha_coh"], "lambda_var": s["lambda_var"], "windows": s["windows"]},
+            "coherence": {
+                "type": "windowed",
+                "alpha_coh": s["alpha_coh"],
+                "lambda_var": s["lambda_var"],
+                "windows": s["windows"],
+            },
             "centering": {"type": s["centering"]},
             "verifier": {"type": "exact"},
         });
@@ -118,23 +123,31 @@ fn rollouts() -> impl Strategy<Value = Rollouts> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn wrong_rollouts_sum_to_zero_and_keep_their_order(rollouts in rollouts()) {
-        let (right, wrong): (Vec<Scored>, Vec<Scored>) = score(&pipeline(), &rollouts).into_iter().partition(|s| s.assessment.verdict.is_correct());
+        let (right, wrong): (Vec<Scored>, Vec<Scored>) =
+            score(&pipeline(), &rollouts).into_iter().partition(|s| s.assessment.verdict.is_correct());
         prop_assert!(right.iter().all(|s| s.advantage.centered == s.assessment.process));
         prop_assert!(wrong.iter().map(|s| s.advantage.centered).sum::<f64>().abs() < 1e-12);
         prop_assert!(wrong.len() != 1 || wrong[0].advantage.centered == 0.0);
         for (a, b) in wrong.iter().zip(wrong.iter().skip(1)) {
-            assert_close([a.advantage.total - b.advantage.total], &[0.5 * (a.assessment.process - b.assessment.process)]);
+            let lead = a.assessment.process - b.assessment.process;
+            assert_close([a.advantage.total - b.advantage.total], &[0.5 * lead]);
         }
     }
 
     #[test]
     fn no_wrong_rollout_outranks_a_right_one(rollouts in rollouts(), lambda in prop_oneof![Just(1.4), 0.0..1.4]) {
         let scored = score(&pipeline().lambda_prm(lambda), &rollouts);
-        let of = |right| scored.iter().filter(move |s| s.assessment.verdict.is_correct() == right).map(|s| s.advantage.total);
+        let of = |right| {
+            scored.iter().filter(move |s| s.assessment.verdict.is_correct() == right).map(|s| s.advantage.total)
+        };
         prop_assert!(of(true).all(|right| of(false).all(|wrong| wrong < right)));
     }
 
@@ -146,7 +159,8 @@ proptest! {
         size in 1..5usize,
     ) {
         let mean = |p: &[f64]| p.iter().sum::<f64>() / p.len() as f64;
-        assert_close(Windowed { alpha_coh: 0.0, lambda_var, windows: vec![size] }.aggregate(&[&p]).unwrap(), &[mean(&p)]);
+        let plain = Windowed { alpha_coh: 0.0, lambda_var, windows: vec![size] };
+        assert_close(plain.aggregate(&[&p]).unwrap(), &[mean(&p)]);
         // Only with whole windows: a short last one weighs its steps more.
         let whole = p.repeat(size);
         let process = Windowed { alpha_coh, lambda_var, windows: vec![size] }.aggregate(&[&whole]).unwrap()[0];
@@ -167,9 +181,14 @@ proptest! {
     }
 
     #[test]
-    fn equal_outcomes_give_exactly_zero_and_leave_the_process_signal(mut rollouts in rollouts(), right: bool, penalty in -1.0..0.0) {
+    fn equal_outcomes_give_exactly_zero_and_leave_the_process_signal(
+        mut rollouts in rollouts(),
+        right: bool,
+        penalty in -1.0..0.0,
+    ) {
         rollouts.iter_mut().for_each(|rollout| rollout.0 = right);
-        let scored = pipeline().score(&Group { penalties: vec![penalty; rollouts.len()], ..group(&rollouts) }).unwrap();
+        let penalised = Group { penalties: vec![penalty; rollouts.len()], ..group(&rollouts) };
+        let scored = pipeline().score(&penalised).unwrap();
         for Scored { advantage, .. } in scored.included() {
             prop_assert_eq!((advantage.outcome, advantage.total), (0.0, 0.5 * advantage.centered));
         }
@@ -181,7 +200,8 @@ proptest! {
         let together = pipeline.score_all(&groups).unwrap();
         for ((group, scored), assessed) in groups.iter().zip(&together).zip(pipeline.assess(&groups).unwrap()) {
             prop_assert_eq!(&pipeline.score(group).unwrap(), scored);
-            let (correct, process): (Vec<bool>, Vec<f64>) = assessed.iter().flatten().map(|a| (a.verdict.is_correct(), a.process)).unzip();
+            let (correct, process): (Vec<bool>, Vec<f64>) =
+                assessed.iter().flatten().map(|a| (a.verdict.is_correct(), a.process)).unzip();
             let halves = pipeline.advantages(&correct, &process, &[]).unwrap();
             prop_assert_eq!(halves.iter().map(|a| a.total).collect::<Vec<_>>(), scored.advantages());
         }

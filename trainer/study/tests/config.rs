@@ -143,7 +143,12 @@ fn paths_resolve_against_whatever_wrote_them() {
     assert_eq!(config["plugins"], json!([root.join("runs/libx.so")]));
     assert_eq!(config["data"]["train"]["path"], json!(root.join("shared/p.jsonl")));
     assert_eq!(config["model"]["id"], json!(root.join("shared/models/tiny")));
-    let benchmarks = json!([{"preset": "math500"}, {"hub": "owner/set"}, {"path": root.join("shared/local")}, {"path": root.join("e.csv")}]);
+    let benchmarks = json!([
+        {"preset": "math500"},
+        {"hub": "owner/set"},
+        {"path": root.join("shared/local")},
+        {"path": root.join("e.csv")},
+    ]);
     assert_eq!(config["eval"]["benchmarks"], benchmarks);
     assert_eq!(
         config["reward"]["scorer"],
@@ -283,11 +288,17 @@ fn the_manual_lists_every_key_with_its_default() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_written_config_loads_to_itself(seed: u64, rate in 0.0..1.0, system in ".{0,20}", stop in "(?s).{1,8}") {
-        let mut config = load(Some("base"), &["data.train=arithmetic", "eval.benchmarks=[\"math500\", \"e.csv\"]"]).unwrap();
+        let sets = ["data.train=arithmetic", "eval.benchmarks=[\"math500\", \"e.csv\"]"];
+        let mut config = load(Some("base"), &sets).unwrap();
         (config.seed, config.train.learning_rate, config.rollout.stop) = (seed, rate, vec![stop]);
         config.prompt.system = Some(system).filter(|text| !text.is_empty());
         prop_assert_eq!(load_text(&config.to_toml().unwrap(), &[]).unwrap(), config);

@@ -14,8 +14,8 @@ pub enum RunError {
     #[error("the run in {dir} has format version {found}, and this progrs reads version {FORMAT_VERSION}")]
     Version { dir: PathBuf, found: u64 },
     #[error(
-        "the run in {dir} was started with other settings or inputs:\n  {}\nChange them back to resume it, or start \
-         a new run with --out",
+        "the run in {dir} was started with other settings or inputs:\n  {}\n\
+         Change them back to resume it, or start a new run with --out",
         differences.join("\n  ")
     )]
     Changed { dir: PathBuf, differences: Vec<String> },
