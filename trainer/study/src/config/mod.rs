@@ -19,6 +19,6 @@ pub use document::Presets;
 pub use error::ConfigError;
 pub use layers::Layers;
 pub use settings::{
-    Average, Config, DataConfig, Isolation, LoraConfig, LossConfig, ModelConfig, Precision, PromptConfig, RolloutConfig,
-    Schedule, TrainConfig,
+    Average, Config, DataConfig, Isolation, LoraConfig, LossConfig, ModelConfig, Precision, PromptConfig,
+    RolloutConfig, Schedule, TrainConfig,
 };
