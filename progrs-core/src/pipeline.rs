@@ -178,6 +178,11 @@ impl Pipeline {
         groups.iter().zip(self.assess(groups)?).map(finish).collect()
     }
 
+    /// The scorer's count of [overlong](ProcessScorer::overlong) rollouts.
+    pub fn overlong(&self) -> usize {
+        self.scorer.as_ref().map_or(0, |scorer| scorer.inner.overlong())
+    }
+
     /// The verdicts alone, by group.
     pub fn verify(&self, groups: &[Group]) -> Result<Vec<Vec<Result<Verdict, Failure>>>, PipelineError> {
         self.per_rollout(groups, |rollouts| self.verdicts(rollouts))

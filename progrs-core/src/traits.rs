@@ -79,6 +79,11 @@ pub trait ProcessScorer: Send + Sync {
     /// One item per rollout, in order: scores in [0, 1], usually one per step. An item must not depend on
     /// the rest of the batch.
     fn score(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Vec<f64>>>>;
+
+    /// How many of all the rollouts that it has scored were too long for it to read to their end.
+    fn overlong(&self) -> usize {
+        0
+    }
 }
 
 /// Turns a solution's step scores into its process score S.

@@ -26,6 +26,15 @@ pub struct Job {
     pub inputs: BTreeMap<String, String>,
 }
 
+/// What a config's precision means on this CPU.
+pub(crate) fn precision_here(precision: config::Precision) -> Precision {
+    match precision {
+        config::Precision::Bf16 => Precision::Bf16,
+        config::Precision::Auto if has_native_bf16() => Precision::Bf16,
+        config::Precision::Auto | config::Precision::F32 => Precision::F32,
+    }
+}
+
 impl Job {
     /// Reads the problems, and the model's config and tokenizer.
     pub fn prepare(config: Config) -> Result<Self> {
@@ -76,11 +85,7 @@ impl Job {
 
     /// What `model.precision` means on this CPU.
     pub fn precision(&self) -> Precision {
-        match self.config.model.precision {
-            config::Precision::Bf16 => Precision::Bf16,
-            config::Precision::Auto if has_native_bf16() => Precision::Bf16,
-            config::Precision::Auto | config::Precision::F32 => Precision::F32,
-        }
+        precision_here(self.config.model.precision)
     }
 
     /// The adapter that is trained; `None` if all weights are.

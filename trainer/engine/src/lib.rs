@@ -16,6 +16,7 @@ mod micro_batch;
 mod monitor;
 mod order;
 mod policy;
+pub mod prm;
 mod prompter;
 mod rollouts;
 mod trainer;

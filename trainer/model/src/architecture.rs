@@ -140,13 +140,13 @@ impl Family {
 }
 
 impl Architecture {
-    /// Reads a `config.json`.
-    pub(crate) fn read(path: &Path) -> Result<Self> {
+    /// Reads a `config.json`, which must be a language model's unless the caller brings its `own_head`.
+    pub(crate) fn read(path: &Path, own_head: bool) -> Result<Self> {
         let mut object = json::read(path)?;
         let family = Family::of(path, &object)?;
         family.fill_defaults(&mut object);
         let config: Config = json::typed(path, &object)?;
-        if let Some(feature) = config.unsupported_feature(family, &object) {
+        if let Some(feature) = config.unsupported_feature(family, &object, own_head) {
             return Err(Error::unsupported(path, feature));
         }
         if json::is_set(&object, "attention_dropout") {
@@ -216,7 +216,7 @@ impl Architecture {
 }
 
 impl Config {
-    fn unsupported_feature(&self, family: Family, object: &Object) -> Option<String> {
+    fn unsupported_feature(&self, family: Family, object: &Object, own_head: bool) -> Option<String> {
         let switches = [
             ("quantization_config", "quantisation"),
             ("num_experts", "a mixture of experts"),
@@ -225,7 +225,8 @@ impl Config {
         if let Some((key, feature)) = switches.iter().find(|(key, _)| json::is_set(object, key)) {
             return Some(format!("{feature} (`{key}`)"));
         }
-        if let Some(class) = self.architectures.iter().flatten().find(|name| !name.ends_with("ForCausalLM")) {
+        let other_class = self.architectures.iter().flatten().find(|name| !name.ends_with("ForCausalLM"));
+        if let Some(class) = other_class.filter(|_| !own_head) {
             return Some(format!("the architecture `{class}`, which is no causal language model,"));
         }
         if object.get("is_causal") == Some(&Value::Bool(false)) {

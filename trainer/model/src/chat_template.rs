@@ -46,13 +46,12 @@ impl ChatTemplate {
         Ok(Self(environment))
     }
 
-    /// The conversation up to the point where the assistant's answer begins.
-    pub fn render(&self, system: Option<&str>, user: &str) -> Result<String, Error> {
-        let turns = system.map(|system| ("system", system)).into_iter().chain([("user", user)]);
+    /// The `turns`, each a role and its content, and then the start of an answer if one is `awaited`.
+    pub fn render(&self, turns: &[(&str, &str)], awaited: bool) -> Result<String, Error> {
         let messages: Vec<_> =
-            turns.map(|(role, content)| json!({"role": role, "content": content})).collect();
+            turns.iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
         let context =
-            json!({"messages": messages, "add_generation_prompt": true, "tools": null, "documents": null});
+            json!({"messages": messages, "add_generation_prompt": awaited, "tools": null, "documents": null});
         self.0.get_template(NAME)?.render(Serde(&context))
     }
 }

@@ -21,11 +21,12 @@ pub struct Prompt {
 
 /// A model's tokenizer, chat template and stop tokens.
 pub struct Tokenizer {
-    path: PathBuf,
-    inner: tokenizers::Tokenizer,
+    pub(crate) path: PathBuf,
+    pub(crate) inner: tokenizers::Tokenizer,
     /// The template's file and what came of compiling it. A faulty one does not hinder plain prompts.
     template: Option<(PathBuf, Result<ChatTemplate, minijinja::Error>)>,
     stop_ids: Vec<u32>,
+    pub(crate) bos_id: Option<u32>,
 }
 
 impl Tokenizer {
@@ -58,22 +59,29 @@ impl Tokenizer {
             None => inline_template(&config).map(str::to_owned).zip(files.prompt_file(TOKENIZER_CONFIG)),
         };
         let template = source.map(|(source, path)| (path, ChatTemplate::compile(&source, &special_tokens)));
-        Ok(Self { path, inner, template, stop_ids })
+        let bos_id = special_tokens.get("bos_token").and_then(|bos| inner.token_to_id(bos));
+        Ok(Self { path, inner, template, stop_ids, bos_id })
     }
 
     /// A user's turn, after the system's if there is one, in the model's chat template.
     ///
     /// The template alone decides on BOS, as in transformers' `apply_chat_template`.
     pub fn encode_chat(&self, system: Option<&str>, user: &str) -> Result<Prompt> {
+        let turns: Vec<_> =
+            system.map(|system| ("system", system)).into_iter().chain([("user", user)]).collect();
+        let advice = "; set `prompt.chat = false` to prompt it with plain text";
+        self.encode(self.render(&turns, true, advice)?, false)
+    }
+
+    /// As [`ChatTemplate::render`]. `advice` ends the error of a model that has no template.
+    pub(crate) fn render(&self, turns: &[(&str, &str)], awaited: bool, advice: &str) -> Result<String> {
         let Some((path, template)) = &self.template else {
-            let cause =
-                "the model has no chat template; set `prompt.chat = false` to prompt it with plain text";
+            let cause = format!("the model has no chat template{advice}");
             return Err(Error::malformed(self.path.parent().unwrap_or(&self.path), cause));
         };
         let failed =
             |cause: &minijinja::Error| Error::malformed(path, format!("the chat template failed: {cause}"));
-        let text = template.as_ref().map_err(failed)?.render(system, user).map_err(|cause| failed(&cause))?;
-        self.encode(text, false)
+        template.as_ref().map_err(failed)?.render(turns, awaited).map_err(|cause| failed(&cause))
     }
 
     /// Text as it stands, with the special tokens that the tokenizer adds, as in `tokenizer(text)`.

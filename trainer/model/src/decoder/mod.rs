@@ -16,7 +16,7 @@ use crate::ops::cached_attention::{self, Cache, LayerCache};
 use crate::ops::rope::Rope;
 use crate::ops::storage::read;
 use crate::ops::{log_prob, rows};
-use crate::{Architecture, Batch, Continuations, Precision, Result};
+use crate::{Architecture, Batch, Continuations, Error, Precision, Result};
 
 /// The most logits that exist at once, however many tokens a batch has: 96 MiB of them.
 pub const LOGIT_CHUNK: usize = 24 << 20;
@@ -28,7 +28,7 @@ pub struct Decoder {
     embedding: Parameter,
     layers: Vec<Layer>,
     norm: Norm,
-    /// `None` if the output layer is the embedding.
+    /// `None` if the output layer is the embedding, or was left out.
     head: Option<Parameter>,
 }
 
@@ -90,7 +90,7 @@ impl Decoder {
             for (predictors, targets) in this.chunks(batch) {
                 let input = rows::gather(normed, predictors)?;
                 let chunk = log_prob::forward(
-                    this.head().apply(&input, None, this.precision)?,
+                    this.head()?.apply(&input, None, this.precision)?,
                     targets,
                     temperature,
                 )?;
@@ -98,7 +98,7 @@ impl Decoder {
                     (log_probs.len()..).zip(&chunk.values).map(|(token, &p)| slope(token, p)).collect();
                 log_probs.extend(&chunk.values);
                 let d_input =
-                    this.head().backward(&input, &chunk.backward(&slopes)?, None, this.precision)?;
+                    this.head()?.backward(&input, &chunk.backward(&slopes)?, None, this.precision)?;
                 rows::scatter_add(&d_input, predictors, None, d_normed)?;
             }
 
@@ -232,7 +232,7 @@ impl Decoder {
     }
 
     fn output(&self, hidden: &Tensor) -> Result<Tensor> {
-        Ok(self.head().apply(&self.norm.forward(hidden)?, None, self.precision)?)
+        Ok(self.head()?.apply(&self.norm.forward(hidden)?, None, self.precision)?)
     }
 
     /// The batch's predicting rows and their targets, in equal pieces whose logits fit [`LOGIT_CHUNK`].
@@ -242,8 +242,12 @@ impl Decoder {
         batch.predictors.chunks(size).zip(batch.targets.chunks(size))
     }
 
-    fn head(&self) -> &Parameter {
-        self.head.as_ref().unwrap_or(&self.embedding)
+    fn head(&self) -> Result<&Parameter> {
+        let tied = self.architecture.tied_embeddings.then_some(&self.embedding);
+        self.head
+            .as_ref()
+            .or(tied)
+            .ok_or_else(|| Error::Invalid("the model was loaded without its output layer".into()))
     }
 
     fn heads(&self) -> Heads {

@@ -7,14 +7,16 @@ use rayon::prelude::*;
 use super::Decoder;
 use super::layer::Layer;
 use super::parts::{Linear, Lora, Norm, Parameter};
+use crate::files::add_update;
 use crate::ops::adamw::sum_of_squares;
-use crate::ops::linear;
 use crate::{Architecture, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
 
 impl Decoder {
     /// Loads a frozen model. An adapter folder is merged into its base model.
+    ///
+    /// Files [with a head of their own](ModelFiles::with_head) give a decoder for [`states`](Self::states).
     pub fn load(files: &ModelFiles, precision: Precision) -> Result<Self> {
-        let (architecture, weights) = (files.architecture()?, files.weights()?);
+        let (architecture, adapter, weights) = (files.architecture()?, files.adapter()?, files.weights()?);
         let Architecture { hidden_size: hidden, intermediate_size: mlp, head_dim, vocab_size, .. } =
             architecture;
         let (q, kv) = (architecture.heads * head_dim, architecture.kv_heads * head_dim);
@@ -32,6 +34,9 @@ impl Decoder {
             let name = |part: &str| format!("model.layers.{index}.{part}");
             let linear = |part: &str, outputs, inputs, bias: bool| -> Result<_> {
                 let weight = parameter(name(part) + ".weight", &[outputs, inputs])?;
+                if let Some((spec, tensors)) = &adapter {
+                    spec.merge(tensors, &name(part), &weight.value)?;
+                }
                 let bias = bias.then(|| parameter(name(part) + ".bias", &[outputs])).transpose()?;
                 Ok(Linear { weight, bias, lora: None, precision })
             };
@@ -52,20 +57,15 @@ impl Decoder {
             })
         };
         let table = |name: &str| parameter(name.into(), &[vocab_size, hidden]);
-        let mut decoder = Self {
+        let untied = !architecture.tied_embeddings && !files.has_own_head();
+        Ok(Self {
             embedding: table("model.embed_tokens.weight")?,
             layers: (0..architecture.layers).into_par_iter().map(layer).collect::<Result<_>>()?,
             norm: norm("model.norm".into(), hidden)?,
-            head: (!architecture.tied_embeddings).then(|| table("lm_head.weight")).transpose()?,
+            head: untied.then(|| table("lm_head.weight")).transpose()?,
             architecture,
             precision,
-        };
-        if let Some((spec, adapter)) = files.adapter()? {
-            decoder.add_lora(&spec, 0)?;
-            decoder.restore(&adapter)?;
-            decoder.merge_lora()?;
-        }
-        Ok(decoder)
+        })
     }
 
     /// Trains every weight.
@@ -104,30 +104,37 @@ impl Decoder {
         Ok(())
     }
 
-    fn merge_lora(&mut self) -> Result<()> {
-        for Linear { weight, lora, .. } in self.layers.iter_mut().flat_map(Layer::linears) {
+    /// Every weight by name, with any LoRA added to a copy of the weight that it adapts.
+    pub fn merged_tensors(&self) -> Result<Vec<(String, Tensor)>> {
+        let mut merged = self.share();
+        for Linear { weight, lora, .. } in merged.layers.iter_mut().flat_map(Layer::linears) {
             if let Some(Lora { a, b, scale }) = lora.take() {
-                linear::input_grad(
-                    &(b.value * scale)?,
-                    &a.value,
-                    Some(weight.value.clone()),
-                    Precision::F32,
-                )?;
+                weight.value = weight.value.copy()?;
+                add_update(&weight.value, &a.value, &b.value, scale)?;
             }
         }
-        Ok(())
+        Ok(merged
+            .parameters()
+            .into_iter()
+            .map(|weight| (weight.name.clone(), weight.value.clone()))
+            .collect())
     }
 
-    /// A frozen copy of the model as it is now. Weights that are frozen here too are shared, not copied.
-    pub fn snapshot(&self) -> Result<Self> {
-        let mut copy = Self {
+    /// Another decoder on the very same tensors.
+    fn share(&self) -> Self {
+        Self {
             architecture: self.architecture.clone(),
             precision: self.precision,
             embedding: self.embedding.clone(),
             layers: self.layers.clone(),
             norm: self.norm.clone(),
             head: self.head.clone(),
-        };
+        }
+    }
+
+    /// A frozen copy of the model as it is now. Weights that are frozen here too are shared, not copied.
+    pub fn snapshot(&self) -> Result<Self> {
+        let mut copy = self.share();
         for parameter in copy.trained() {
             *parameter = Parameter::frozen(parameter.name.clone(), parameter.value.copy()?);
         }

@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::folder::Folder;
 use super::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, ModelFiles, TensorFiles, json, write_tensors};
-use crate::{Error, Result};
+use crate::ops::linear;
+use crate::{Error, Precision, Result};
 
 /// What PEFT puts before the model's own tensor names.
 const PREFIX: &str = "base_model.model.";
@@ -33,7 +34,6 @@ fn is_variant(key: &str) -> bool {
         "alpha_pattern",
         "lora_bias",
         "modules_to_save",
-        "layers_to_transform",
         "layer_replication",
         "trainable_token_indices",
         "target_parameters",
@@ -51,8 +51,27 @@ pub struct LoraSpec {
     pub rank: usize,
     /// The update's scale, before it is divided by the rank.
     pub alpha: f64,
-    /// The modules adapted in every layer, such as `q_proj`.
+    /// The modules adapted, such as `q_proj`.
     pub targets: Vec<String>,
+}
+
+impl LoraSpec {
+    /// Adds to `weight`, in place, the update that the adapter's `tensors` have for `module`, if any.
+    pub fn merge(&self, tensors: &TensorFiles, module: &str, weight: &Tensor) -> Result<()> {
+        let [a, b] = ["A", "B"].map(|half| format!("{module}.lora_{half}.weight"));
+        if tensors.shape(&a).or(tensors.shape(&b)).is_none() {
+            return Ok(());
+        }
+        let (outputs, inputs) = weight.dims2()?;
+        let (a, b) = (tensors.read(&a, &[self.rank, inputs])?, tensors.read(&b, &[outputs, self.rank])?);
+        add_update(weight, &a, &b, self.alpha / self.rank as f64)
+    }
+}
+
+/// weight += scale · b · a
+pub(crate) fn add_update(weight: &Tensor, a: &Tensor, b: &Tensor, scale: f64) -> Result<()> {
+    linear::input_grad(&(b * scale)?, a, Some(weight.clone()), Precision::F32)?;
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -95,11 +114,12 @@ pub(super) fn open_base(path: &Path) -> Result<Folder> {
 }
 
 /// The module that a tensor such as `model.layers.0.mlp.up_proj.lora_A.weight` adapts.
-fn target_of(name: &str, layers: usize) -> Option<&str> {
-    match name.split('.').collect::<Vec<_>>()[..] {
-        ["model", "layers", layer, block, module, "lora_A" | "lora_B", "weight"]
-            if layer.parse().is_ok_and(|layer: usize| layer < layers)
-                && MODULES.contains(&(block, module)) =>
+fn target_of<'a>(name: &'a str, layers: usize, head: &[&str]) -> Option<&'a str> {
+    let path = name.strip_suffix(".lora_A.weight").or(name.strip_suffix(".lora_B.weight"))?;
+    match path.split('.').collect::<Vec<_>>()[..] {
+        _ if head.contains(&path) => Some(path),
+        ["model", "layers", layer, block, module]
+            if (0..layers).any(|index| index.to_string() == layer) && MODULES.contains(&(block, module)) =>
         {
             Some(module)
         }
@@ -121,7 +141,9 @@ impl ModelFiles {
         let mut targets = BTreeSet::new();
         for name in tensors.names() {
             let unknown = || Error::unsupported(&path, format!("the adapter tensor `{name}`"));
-            targets.insert(target_of(name, layers).ok_or_else(unknown)?.to_owned());
+            targets.insert(
+                target_of(name, layers, self.head.unwrap_or_default()).ok_or_else(unknown)?.to_owned(),
+            );
         }
         if targets.is_empty() {
             return Err(Error::malformed(&path, "the adapter has no tensors"));

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::hub::{self, Repository};
-use super::{WEIGHTS, WEIGHTS_INDEX, json};
+use super::{PICKLED_WEIGHTS, PICKLED_WEIGHTS_INDEX, WEIGHTS, WEIGHTS_INDEX, json};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -49,15 +49,19 @@ impl Folder {
         self.fetch(name)?.ok_or_else(|| self.missing(name))
     }
 
-    /// The safetensors files of a whole model, downloaded if need be.
+    /// The weight files of a whole model, downloaded if need be. Safetensors are preferred.
     pub fn weight_files(&self) -> Result<Vec<PathBuf>> {
-        let sharded = self.find(WEIGHTS_INDEX).is_some() && self.find(WEIGHTS).is_none();
-        if !sharded && let Some(single) = self.fetch(WEIGHTS)? {
-            return Ok(vec![single]);
+        let names = [WEIGHTS, WEIGHTS_INDEX, PICKLED_WEIGHTS, PICKLED_WEIGHTS_INDEX];
+        let here = names.iter().find_map(|name| self.find(name)).map(Ok);
+        let found = here.or_else(|| names.iter().find_map(|name| self.fetch(name).transpose()));
+        let index_path = found.ok_or_else(|| {
+            self.missing(&format!(
+                "{WEIGHTS}, {PICKLED_WEIGHTS} or index of shards (GGUF weights are not read)"
+            ))
+        })??;
+        if index_path.extension().is_none_or(|extension| extension != "json") {
+            return Ok(vec![index_path]);
         }
-        let index_path = self.fetch(WEIGHTS_INDEX)?.ok_or_else(|| {
-            self.missing(&format!("{WEIGHTS} or {WEIGHTS_INDEX} (.bin and GGUF weights are not read)"))
-        })?;
         let index: ShardIndex = json::typed(&index_path, &json::read(&index_path)?)?;
         let shards: BTreeSet<String> = index.weight_map.into_values().collect();
         let is_inside = |name: &str| Path::new(name).components().all(|c| matches!(c, Component::Normal(_)));

@@ -7,7 +7,10 @@ use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, PROMPT_FILES, TOKENIZER, WEIGHTS, WEIGHTS_INDEX};
+use super::{
+    ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, PICKLED_WEIGHTS, PICKLED_WEIGHTS_INDEX, PROMPT_FILES, TOKENIZER,
+    WEIGHTS, WEIGHTS_INDEX,
+};
 use crate::{Error, Result};
 
 /// Smaller files arrive too quickly to be worth announcing.
@@ -42,7 +45,10 @@ impl Repository {
         repository.revision = snapshot.file_name().unwrap_or_default().to_string_lossy().into_owned();
 
         let has = |name: &str| snapshot.join(name).exists();
-        if has(ADAPTER_WEIGHTS) || (has(TOKENIZER) && (has(WEIGHTS) || has(WEIGHTS_INDEX))) {
+        if has(ADAPTER_WEIGHTS)
+            || (has(TOKENIZER)
+                && ([WEIGHTS, WEIGHTS_INDEX, PICKLED_WEIGHTS, PICKLED_WEIGHTS_INDEX].into_iter().any(has)))
+        {
             return Ok((repository, snapshot));
         }
         for name in PROMPT_FILES {

@@ -11,8 +11,11 @@ use std::path::{Path, PathBuf};
 
 use candle_core::Tensor;
 use rayon::prelude::*;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 pub use self::adapter::LoraSpec;
+pub(crate) use self::adapter::add_update;
 use self::folder::Folder;
 pub use self::tensors::{TensorFiles, write_tensors};
 use crate::{Architecture, Error, Result};
@@ -20,6 +23,8 @@ use crate::{Architecture, Error, Result};
 const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
 const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
+const PICKLED_WEIGHTS: &str = "pytorch_model.bin";
+const PICKLED_WEIGHTS_INDEX: &str = "pytorch_model.bin.index.json";
 const ADAPTER_CONFIG: &str = "adapter_config.json";
 const ADAPTER_WEIGHTS: &str = "adapter_model.safetensors";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
@@ -38,6 +43,8 @@ const PROMPT_FILES: [&str; 5] =
 pub struct ModelFiles {
     base: Folder,
     adapter: Option<Folder>,
+    /// The modules that stand in for the output layer, if any do.
+    head: Option<&'static [&'static str]>,
 }
 
 impl ModelFiles {
@@ -47,17 +54,50 @@ impl ModelFiles {
     /// its `base_model_name_or_path`.
     pub fn locate(id: &str, revision: &str) -> Result<Self> {
         let folder = Folder::open(id, revision)?;
-        let files = match folder.find(ADAPTER_CONFIG) {
-            Some(config) => Self { base: adapter::open_base(&config)?, adapter: Some(folder) },
-            None => Self { base: folder, adapter: None },
-        };
-        files.base.require(CONFIG)?;
-        Ok(files)
+        match folder.find(ADAPTER_CONFIG) {
+            Some(config) => Self::new(adapter::open_base(&config)?, Some(folder)),
+            None => Self::new(folder, None),
+        }
+    }
+
+    /// As [`locate`](Self::locate), for an adapter whose model is `base`, whatever its own config says.
+    pub fn locate_adapter(id: &str, revision: &str, base: &str) -> Result<Self> {
+        let folder = Folder::open(id, revision)?;
+        folder.require(ADAPTER_CONFIG)?;
+        Self::new(Folder::open(base, "main")?, Some(folder))
+    }
+
+    fn new(base: Folder, adapter: Option<Folder>) -> Result<Self> {
+        base.require(CONFIG)?;
+        Ok(Self { base, adapter, head: None })
+    }
+
+    /// The same files, as a decoder under a head that the caller reads and computes.
+    ///
+    /// `config.json` may then name any class, an adapter may also change `modules`, and
+    /// [`Decoder::load`](crate::Decoder::load) leaves out the output layer.
+    pub fn with_head(self, modules: &'static [&'static str]) -> Self {
+        Self { head: Some(modules), ..self }
+    }
+
+    pub(crate) fn has_own_head(&self) -> bool {
+        self.head.is_some()
+    }
+
+    /// `config.json`, as the type `T`. An error names the key at fault.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        json::typed(&self.config_path(), &json::read(&self.config_path())?)
+    }
+
+    /// Whether the weights are here, so that [`weights`](Self::weights) would download nothing.
+    pub fn has_weights(&self) -> bool {
+        Folder { repository: None, ..self.base.clone() }.weight_files().is_ok()
+            || self.base.repository.is_none()
     }
 
     /// The decoder that `config.json` describes. Anything that it cannot compute is refused by name.
     pub fn architecture(&self) -> Result<Architecture> {
-        Architecture::read(&self.config_path())
+        Architecture::read(&self.config_path(), self.has_own_head())
     }
 
     /// The weights of the whole model, downloaded if need be. They do not include an adapter's.
@@ -86,8 +126,17 @@ impl ModelFiles {
 
     /// Writes this model with the f32 `tensors` as its weights, as a folder that transformers loads.
     pub fn save_model(&self, dir: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+        self.save_model_as(dir, self.config()?, tensors)
+    }
+
+    /// As [`save_model`](Self::save_model), with another `config.json`.
+    pub fn save_model_as(
+        &self,
+        dir: &Path,
+        mut config: Map<String, Value>,
+        tensors: &[(String, Tensor)],
+    ) -> Result<()> {
         self.save_prompt_files(dir)?;
-        let mut config = json::read(&self.config_path())?;
         // transformers 4 reads the first and 5 the second; either would round the weights on loading.
         for key in ["torch_dtype", "dtype"] {
             config.insert(key.to_owned(), "float32".into());
@@ -96,7 +145,8 @@ impl ModelFiles {
         write_tensors(&dir.join(WEIGHTS), tensors)
     }
 
-    pub(crate) fn config_path(&self) -> PathBuf {
+    /// Where `config.json` is.
+    pub fn config_path(&self) -> PathBuf {
         self.base.path.join(CONFIG)
     }
 

@@ -1,12 +1,15 @@
-//! Safetensors files, read and written one tensor at a time.
+//! Safetensors files, read and written one tensor at a time; and what `torch.save` writes, read likewise.
 //!
 //! Nothing is mapped: the pages of a mapping would stay resident beside the f32 copies made from them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use candle_core::pickle::PthTensors;
 use candle_core::{DType, Device, Tensor, WithDType};
 use half::{bf16, f16};
 use safetensors::tensor::Metadata;
@@ -17,7 +20,7 @@ use crate::{Error, Result};
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-/// The tensors of one or more safetensors files. Only their headers have been read.
+/// The tensors of one or more weight files. Only their headers have been read.
 #[derive(Debug, Clone)]
 pub struct TensorFiles {
     /// What to blame for a missing tensor: the one file, or the folder of the shards.
@@ -28,9 +31,24 @@ pub struct TensorFiles {
 #[derive(Debug, Clone)]
 struct Entry {
     path: PathBuf,
-    offset: u64,
-    dtype: Dtype,
     shape: Vec<usize>,
+    stored: Stored,
+}
+
+#[derive(Debug, Clone)]
+enum Stored {
+    Safetensors { offset: u64, dtype: Dtype },
+    Pickled(Pickle),
+}
+
+/// A `.bin` file. Its pickle is parsed as data, and nothing in it is run.
+#[derive(Clone)]
+struct Pickle(Arc<PthTensors>);
+
+impl fmt::Debug for Pickle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pickle").finish_non_exhaustive()
+    }
 }
 
 impl TensorFiles {
@@ -38,11 +56,7 @@ impl TensorFiles {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for path in paths {
-            let (data_start, header) = read_header(path)?;
-            for (name, info) in header.tensors() {
-                let offset = data_start + info.data_offsets.0 as u64;
-                let entry =
-                    Entry { path: path.clone(), offset, dtype: info.dtype, shape: info.shape.clone() };
+            for (name, entry) in list(path)? {
                 if let Some(earlier) = entries.insert(name.clone(), entry) {
                     let cause = format!("the tensor `{name}` is also in {}", earlier.path.display());
                     return Err(Error::malformed(path, cause));
@@ -76,12 +90,27 @@ impl TensorFiles {
                 format!("the tensor `{name}` has shape {:?}, but the model needs {shape:?}", entry.shape);
             return Err(Error::malformed(&entry.path, cause));
         }
-        match entry.dtype {
-            Dtype::F32 => entry.read::<f32>(),
-            Dtype::F16 => entry.read::<f16>(),
-            Dtype::BF16 => entry.read::<bf16>(),
-            other => Err(Error::unsupported(&entry.path, format!("the type {other} of the tensor `{name}`"))),
+        let unsupported = |dtype: &dyn fmt::Debug| {
+            Error::unsupported(&entry.path, format!("the type {dtype:?} of the tensor `{name}`"))
+        };
+        match entry.stored {
+            Stored::Safetensors { offset, dtype: Dtype::F32 } => entry.read::<f32>(offset),
+            Stored::Safetensors { offset, dtype: Dtype::F16 } => entry.read::<f16>(offset),
+            Stored::Safetensors { offset, dtype: Dtype::BF16 } => entry.read::<bf16>(offset),
+            Stored::Safetensors { dtype, .. } => Err(unsupported(&dtype)),
+            Stored::Pickled(Pickle(ref file)) => {
+                let damaged = |cause| Error::malformed(&entry.path, format!("the tensor `{name}`: {cause}"));
+                match file.get(name).map_err(damaged)?.ok_or_else(missing)? {
+                    tensor if tensor.dtype().is_float() => Ok(tensor.to_dtype(DType::F32)?.contiguous()?),
+                    tensor => Err(unsupported(&tensor.dtype())),
+                }
+            }
         }
+    }
+
+    /// The one file, or the folder of the shards.
+    pub fn place(&self) -> &Path {
+        &self.place
     }
 
     pub(super) fn without_prefix(self, prefix: &str) -> Self {
@@ -91,14 +120,33 @@ impl TensorFiles {
 }
 
 impl Entry {
-    fn read<T: WithDType + bytemuck::Pod>(&self) -> Result<Tensor> {
+    fn read<T: WithDType + bytemuck::Pod>(&self, offset: u64) -> Result<Tensor> {
         let mut values = vec![<T as bytemuck::Zeroable>::zeroed(); self.shape.iter().product()];
         let io = Error::io(&self.path);
         let mut file = File::open(&self.path).map_err(&io)?;
-        file.seek(SeekFrom::Start(self.offset)).map_err(&io)?;
+        file.seek(SeekFrom::Start(offset)).map_err(&io)?;
         file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(&io)?;
         Ok(Tensor::from_vec(values, self.shape.as_slice(), &Device::Cpu)?.to_dtype(DType::F32)?)
     }
+}
+
+fn list(path: &Path) -> Result<Vec<(String, Entry)>> {
+    let entry = |shape: &[usize], stored| Entry { path: path.to_owned(), shape: shape.to_vec(), stored };
+    if path.extension().is_some_and(|extension| extension == "bin") {
+        let damaged =
+            |cause| Error::malformed(path, format!("this is not a whole file from torch.save: {cause}"));
+        let file = Pickle(Arc::new(PthTensors::new(path, None).map_err(damaged)?));
+        let tensors = file.0.tensor_infos().iter();
+        return Ok(tensors
+            .map(|(name, info)| (name.clone(), entry(info.layout.dims(), Stored::Pickled(file.clone()))))
+            .collect());
+    }
+    let (data_start, header) = read_header(path)?;
+    let tensors = header.tensors().into_iter().map(|(name, info)| {
+        let offset = data_start + info.data_offsets.0 as u64;
+        (name, entry(&info.shape, Stored::Safetensors { offset, dtype: info.dtype }))
+    });
+    Ok(tensors.collect())
 }
 
 /// Where the data starts, and the header.

@@ -1,0 +1,108 @@
+//! The `prm` scorer.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use progrs_core::{Component, Context, Item, ParamError, ProcessScorer, Rollout, register};
+use progrs_study::config::Precision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BATCH_TOKENS, Checkpoint, Encoded, Prm, Source};
+use crate::job::precision_here;
+
+/// Where a PRM runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Device {
+    /// The best one, which is the CPU as long as there is no other.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+}
+
+/// The parameters of [`PrmScorer`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PrmParams {
+    /// Which PRM.
+    #[serde(flatten)]
+    pub source: Source,
+    /// The quantile that is a step's score, for a PRM that has quantile heads. By default the median, 0.5.
+    #[schemars(range(min = 0, max = 1))]
+    pub quantile: Option<f64>,
+    /// Where it runs. There is only the CPU; the `http` scorer reaches a PRM on a GPU.
+    #[serde(default)]
+    pub device: Device,
+    /// The number format of its matrix products, apart from the policy's.
+    #[serde(default)]
+    pub precision: Precision,
+    /// The most tokens in one forward pass. It changes no score.
+    #[serde(default = "batch_tokens")]
+    #[schemars(range(min = 1))]
+    pub batch_tokens: usize,
+}
+
+fn batch_tokens() -> usize {
+    BATCH_TOKENS
+}
+
+/// A frozen neural PRM in this process.
+pub struct PrmScorer {
+    prm: Prm,
+    column: usize,
+    overlong: Overlong,
+}
+
+impl ProcessScorer for PrmScorer {
+    fn score(&self, rollouts: &[Rollout]) -> progrs_core::Result<Vec<Item<Vec<f64>>>> {
+        let solutions = self.prm.encoder.encode_all(rollouts)?;
+        let scores = self.prm.run(&solutions)?;
+        self.overlong.count(&solutions, self.prm.encoder.context());
+        Ok(scores.iter().map(|steps| Ok(steps.iter().map(|step| step[self.column]).collect())).collect())
+    }
+
+    fn overlong(&self) -> usize {
+        self.overlong.total()
+    }
+}
+
+impl Component for PrmScorer {
+    const NAME: &'static str = "prm";
+    const SUMMARY: &'static str = "A frozen neural process reward model, run in this process";
+    type Params = PrmParams;
+
+    fn check(params: &PrmParams) -> Result<(), ParamError> {
+        params.source.check()
+    }
+
+    fn build(params: PrmParams, _: &Context) -> progrs_core::Result<Self> {
+        let checkpoint = Checkpoint::locate(&params.source)?;
+        let column = checkpoint.column(params.quantile)?;
+        let prm =
+            Prm { batch_tokens: params.batch_tokens, ..checkpoint.load(precision_here(params.precision))? };
+        Ok(Self { prm, column, overlong: Overlong::default() })
+    }
+}
+
+register!(scorer: PrmScorer);
+
+/// Counts the rollouts that a PRM could not read to their end.
+#[derive(Default)]
+pub(super) struct Overlong(AtomicUsize);
+
+impl Overlong {
+    pub fn count(&self, solutions: &[Encoded], context: usize) {
+        let count = solutions.iter().filter(|solution| solution.unread > 0).count();
+        if count > 0 {
+            let (total, of) = (count + self.0.fetch_add(count, Ordering::Relaxed), solutions.len());
+            tracing::warn!(
+                "{count} of {of} rollouts are longer than the PRM's {context} tokens, and their steps past that \
+                 score 0 ({total} so far)"
+            );
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,31 @@
+//! A linear layer outside the decoder, of which heads are made.
+
+use candle_core::Tensor;
+
+use crate::kernels::Narrow;
+use crate::ops::{linear, rows};
+use crate::{Error, Precision, Result};
+
+/// y = x · weightᵀ + bias, in f32. A row's result does not depend on the other rows.
+#[derive(Clone, Debug)]
+pub struct Dense {
+    /// `[outputs, inputs]`.
+    pub weight: Tensor,
+    /// `[outputs]`.
+    pub bias: Tensor,
+}
+
+impl Dense {
+    /// `[rows, inputs]` to `[rows, outputs]`.
+    pub fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        if self.weight.dims2()? != (self.bias.dims1()?, x.dims2()?.1) {
+            let [weight, bias, x] = [&self.weight, &self.bias, x].map(Tensor::dims);
+            return Err(Error::Invalid(format!(
+                "a weight {weight:?} and a bias {bias:?} do not fit the input {x:?}"
+            )));
+        }
+        let y = linear::forward(x, &self.weight, &Narrow::default(), None, Precision::F32)?;
+        rows::add_bias(&y, &self.bias)?;
+        Ok(y)
+    }
+}
