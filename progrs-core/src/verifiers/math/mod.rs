@@ -204,7 +204,9 @@ impl Math {
             true => doubts.without(Doubt::DecimalComma).without(Doubt::BareUnit),
             false => doubts.without(Doubt::DecimalComma),
         };
-        let mut other_meanings = settled(wanted.doubts).union(given.doubts).subsets().take(MAX_READINGS);
+        // An answer's comma is a decimal point only where the gold has one.
+        let open = if gold.contains('.') { given.doubts } else { given.doubts.without(Doubt::DecimalComma) };
+        let mut other_meanings = settled(wanted.doubts).union(open).subsets().take(MAX_READINGS);
         if matches(&wanted, &given)
             || other_meanings
                 .any(|second| matches(&Reading::new(gold, settled(second)), &Reading::new(answer, second)))

@@ -134,6 +134,11 @@ impl Unit {
         self.dimension.contains_key("rad")
     }
 
+    /// Whether this measures something that is never given in degrees or per cent.
+    pub fn excludes_marks(&self) -> bool {
+        self.dimension.keys().any(|base| !matches!(*base, "rad" | "C" | "F" | "K"))
+    }
+
     /// How many of `other` make one of these, unless they measure different things.
     pub fn in_terms_of(&self, other: &Self) -> Option<RBig> {
         let is_blank = |unit: &Self| unit.dimension.is_empty() && unit.nouns.is_empty();

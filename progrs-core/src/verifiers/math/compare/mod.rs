@@ -53,7 +53,12 @@ impl<'a> Judge<'a> {
             }
             (Kind::Difference, Kind::Difference) => self.in_order(&gold.parts, &answer.parts),
             (Kind::SetBuilder, Kind::SetBuilder) => self.same_builder(gold, answer),
-            (Kind::Text(_), _) | (_, Kind::Text(_)) => false,
+            _ if [gold, answer]
+                .iter()
+                .any(|node| matches!(node.kind, Kind::Text(_)) || region::is_region(node)) =>
+            {
+                false
+            }
             _ => self.same_quantity(gold, answer),
         }
     }

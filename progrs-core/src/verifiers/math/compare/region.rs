@@ -45,7 +45,7 @@ fn mirrored(relation: char) -> char {
 }
 
 /// Whether this can only be meant as a set of numbers.
-fn is_region(node: &Node) -> bool {
+pub fn is_region(node: &Node) -> bool {
     match &node.kind {
         Kind::Union | Kind::Intersection | Kind::Difference | Kind::SetBuilder | Kind::Reals => true,
         Kind::Relation(relations) if relations.iter().any(|relation| "<≤>≥≠∉".contains(*relation)) => {

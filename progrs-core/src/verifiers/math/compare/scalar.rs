@@ -104,6 +104,9 @@ impl Judge<'_> {
                 let other = if matches!(gold.kind, Kind::Measure(_)) { answer } else { gold };
                 let (gold, answer) =
                     if std::ptr::eq(other, answer) { (value, other) } else { (other, value) };
+                if unit.excludes_marks() && matches!(other.kind, Kind::Degrees | Kind::Percent) {
+                    return false;
+                }
                 let matched = match unit.is_radians() {
                     true => self.same_value(gold, answer),
                     false => self.same(gold, answer),

@@ -84,7 +84,10 @@ impl Lexer<'_> {
         if is_whole_text("{,}") {
             return self.eat("{,}");
         }
-        is_whole_text(",") && self.doubt(Doubt::DecimalComma) && self.eat(",")
+        is_whole_text(",")
+            && rest.contains(|c| ('1'..='9').contains(&c))
+            && self.doubt(Doubt::DecimalComma)
+            && self.eat(",")
     }
 
     fn exponent(&mut self, after_whole_number: bool) {
