@@ -3,6 +3,7 @@
 mod config;
 mod data;
 mod eval;
+mod golds;
 mod plugins;
 mod score;
 mod support;

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::super::node::{Kind, Node};
 use super::Judge;
 use super::relation::{Assignment, is_label, is_multiple_assignment};
+use crate::verifiers::math::node::{Kind, Node};
 
 fn is_collection(node: &Node) -> bool {
     matches!(node.kind, Kind::List { .. } | Kind::Set)

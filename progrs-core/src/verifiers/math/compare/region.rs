@@ -3,13 +3,14 @@
 //! Two such sets are the same if they agree at every end point of either, and between each two neighbours.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
-use super::super::eval::{Evaluator, Real, Result, Stop};
-use super::super::lex::token::Function;
-use super::super::node::{Kind, Node};
 use super::Judge;
 use super::relation::is_label;
 use super::scalar::infinity;
+use crate::verifiers::math::eval::{Evaluator, Real, Result, Stop};
+use crate::verifiers::math::lex::token::Function;
+use crate::verifiers::math::node::{Kind, Node};
 
 enum Region {
     /// The numbers that stand in one of these orders to the end point of this index.
@@ -220,7 +221,7 @@ fn ranks(evaluator: &mut Evaluator, ends: &[Node]) -> Result<Vec<usize>> {
             .try_fold(0, |less, other| Ok(less + usize::from(evaluator.reals.compare(other, value)?.is_lt())))
     };
     let counts = values.iter().map(less).collect::<Result<Vec<usize>>>()?;
-    let distinct = std::collections::BTreeSet::from_iter(&counts);
+    let distinct = BTreeSet::from_iter(&counts);
     Ok(counts.iter().map(|count| distinct.range::<&usize, _>(..count).count()).collect())
 }
 

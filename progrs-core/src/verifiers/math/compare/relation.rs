@@ -2,10 +2,10 @@
 
 use dashu::rational::RBig;
 
-use super::super::eval::{Complex, Evaluator, Real, Result};
-use super::super::lex::token::Function;
-use super::super::node::{Kind, Node};
 use super::Judge;
+use crate::verifiers::math::eval::{Complex, Evaluator, Real, Result};
+use crate::verifiers::math::lex::token::Function;
+use crate::verifiers::math::node::{Kind, Node};
 
 /// Whether this only names a quantity: `x`, `f(x)`, `AB`, `|z|`, `(x, y)` or words.
 pub fn is_label(node: &Node) -> bool {

@@ -3,10 +3,12 @@
 use dashu::integer::UBig;
 use dashu::rational::RBig;
 
-use super::super::eval::{Evaluator, Real, Result};
-use super::super::lex::token::Function;
-use super::super::node::{Kind, Node};
 use super::Judge;
+use crate::verifiers::math::eval::{Evaluator, Real, Result};
+use crate::verifiers::math::lex::token::Function;
+use crate::verifiers::math::node::{Kind, Node};
+use crate::verifiers::math::parse::decimal;
+use crate::verifiers::math::units::Unit;
 
 /// A number as it was written out in decimals.
 struct Decimal<'a> {
@@ -100,19 +102,8 @@ impl Judge<'_> {
                     None => false,
                 }
             }
-            ((Kind::Measure(unit), [value]), _) | (_, (Kind::Measure(unit), [value])) => {
-                let other = if matches!(gold.kind, Kind::Measure(_)) { answer } else { gold };
-                let (gold, answer) =
-                    if std::ptr::eq(other, answer) { (value, other) } else { (other, value) };
-                if unit.excludes_marks() && matches!(other.kind, Kind::Degrees | Kind::Percent) {
-                    return false;
-                }
-                let matched = match unit.is_radians() {
-                    true => self.same_value(gold, answer),
-                    false => self.same(gold, answer),
-                };
-                self.by("same value, with a unit on one side", matched)
-            }
+            ((Kind::Measure(unit), [value]), _) => self.same_magnitude(unit, value, answer),
+            (_, (Kind::Measure(unit), [value])) => self.same_magnitude(unit, gold, value),
             ((Kind::Clock { .. } | Kind::Ratio, _), _) | (_, (Kind::Clock { .. } | Kind::Ratio, _)) => {
                 self.same_colons(gold, answer)
             }
@@ -132,8 +123,7 @@ impl Judge<'_> {
                     given.trim_start_matches('0') == digits.trim_start_matches('0') && value == parts
                 }
                 Kind::Number { value, .. } => {
-                    let matched =
-                        super::super::parse::decimal(digits).is_some_and(|(written, _)| written == *value);
+                    let matched = decimal(digits).is_some_and(|(written, _)| written == *value);
                     self.by("same digits, without the base", matched)
                 }
                 _ => false,
@@ -144,6 +134,16 @@ impl Judge<'_> {
                     || self.same_up_to_naming(gold, answer)
             }
         }
+    }
+
+    /// Compares two values of which one came with `unit`.
+    fn same_magnitude(&mut self, unit: &Unit, gold: &Node, answer: &Node) -> bool {
+        let is_marked = [gold, answer].iter().any(|node| matches!(node.kind, Kind::Degrees | Kind::Percent));
+        let matched = match unit.is_radians() {
+            true => self.same_value(gold, answer),
+            false => !(is_marked && unit.excludes_marks()) && self.same(gold, answer),
+        };
+        self.by("same value, with a unit on one side", matched)
     }
 
     /// Ratios and times. Two that both look like times are compared as times.

@@ -3,10 +3,10 @@
 use dashu::base::Sign;
 use dashu::rational::RBig;
 
-use super::super::lex::token::{Function, Trig};
 use super::Evaluator;
 use super::complex::Complex;
 use super::real::{Real, Result, Stop};
+use crate::verifiers::math::lex::token::{Function, Trig};
 
 /// The most factors in a factorial or a binomial coefficient.
 const MAX_FACTORS: u32 = 20_000;

@@ -6,8 +6,8 @@ use std::hash::{Hash, Hasher};
 
 use dashu::rational::RBig;
 
-use super::super::lex::token::Function;
-use super::super::node::{Kind, Node};
+use crate::verifiers::math::lex::token::Function;
+use crate::verifiers::math::node::{Kind, Node};
 
 /// FNV-1a with a final mix. The standard library's hashers may change between releases.
 struct Fnv(u64);

@@ -1,9 +1,9 @@
 //! Whether a run of letters is a function, a word, a unit or a product of variables.
 
-use super::super::{units, words};
 use super::commands::plain_name;
 use super::token::{Function, Token};
 use super::{Doubt, Lexer};
+use crate::verifiers::math::{units, words};
 
 /// Units that are also likely products of variables, beside those of one letter.
 const PRODUCT_LIKE: [&str; 7] = ["mg", "ms", "nm", "ml", "hr", "mL", "mm"];

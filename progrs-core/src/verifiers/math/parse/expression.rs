@@ -1,9 +1,9 @@
 //! Sums, products, powers and what else is written after an operand.
 
-use super::super::lex::token::*;
-use super::super::node::{Kind, Node};
-use super::super::words;
 use super::{MAX_DEPTH, Parser};
+use crate::verifiers::math::lex::token::*;
+use crate::verifiers::math::node::{Kind, Node};
+use crate::verifiers::math::words;
 
 impl Parser<'_> {
     pub(super) fn sum(&mut self) -> Option<Node> {

@@ -1,7 +1,7 @@
 //! Tokens to a tree, by recursive descent. A parse uses every token or fails.
 //!
 //! From the outside in: lists and relations (`structure`), values with units (`quantity`), arithmetic
-//! (`expression`), and its operands (`operand`, `numeral`).
+//! (`expression`), and its operands (`operand`, `numeral`). `shorthand` writes out lists that are only described.
 
 mod expression;
 mod numeral;

@@ -3,9 +3,10 @@
 use dashu::integer::UBig;
 use dashu::rational::RBig;
 
-use super::super::lex::token::*;
-use super::super::node::{Kind, Node};
 use super::Parser;
+use crate::verifiers::math::lex::token::*;
+use crate::verifiers::math::node::{Kind, Node};
+use crate::verifiers::math::words;
 
 /// The most digits that a numeral may have. Reducing a decimal takes time quadratic in its places.
 const MAX_DIGITS: usize = 20_000;
@@ -170,7 +171,7 @@ impl<'a> Parser<'a> {
         }
         let base = match self.next()? {
             Token::Number(digits) => digits.parse().ok()?,
-            word => super::words::cardinal(word.word()?)? as u32,
+            word => words::cardinal(word.word()?)? as u32,
         };
         ((!inner || self.eat(")").is_some()) && (!bracketed || self.eat(")}").is_some())).then_some(base)
     }

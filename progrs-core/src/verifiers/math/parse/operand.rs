@@ -1,8 +1,8 @@
 //! Operands: variables, fractions, roots, functions and whatever brackets enclose.
 
-use super::super::lex::token::*;
-use super::super::node::{Kind, Node};
 use super::Parser;
+use crate::verifiers::math::lex::token::*;
+use crate::verifiers::math::node::{Kind, Node};
 
 impl Parser<'_> {
     pub(super) fn operand(&mut self) -> Option<Node> {

@@ -1,10 +1,10 @@
 //! What may surround a value: currency, units, the colons of ratios and times, and a modulus.
 
-use super::super::lex::token::{FRACTION, Token};
-use super::super::node::{Kind, Node};
-use super::super::units::Unit;
-use super::super::words;
 use super::Parser;
+use crate::verifiers::math::lex::token::{FRACTION, Token};
+use crate::verifiers::math::node::{Kind, Node};
+use crate::verifiers::math::units::Unit;
+use crate::verifiers::math::words;
 
 const CURRENCIES: &str = "$€£¥₹¢";
 

@@ -1,8 +1,8 @@
 //! Lists that are not written out: `1, 2, …, 9` and "(1, 2, 3) and its permutations".
 
-use super::super::lex::token::Token;
-use super::super::node::{Kind, Node};
 use super::Parser;
+use crate::verifiers::math::lex::token::Token;
+use crate::verifiers::math::node::{Kind, Node};
 
 /// The most items that a shorthand may stand for.
 const MAX_ITEMS: usize = 128;

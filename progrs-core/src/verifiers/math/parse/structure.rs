@@ -1,9 +1,9 @@
 //! Lists, relations, brackets, sets and matrices.
 
-use super::super::lex::token::*;
-use super::super::node::{Kind, Node};
-use super::super::words;
 use super::{Parser, Signs};
+use crate::verifiers::math::lex::token::*;
+use crate::verifiers::math::node::{Kind, Node};
+use crate::verifiers::math::words;
 
 const RELATIONS: &str = "=≈<≤>≥≠∈∉≡↦";
 
