@@ -66,7 +66,9 @@ def speed(progrs: str, data: Path) -> None:
     print(f"Math-Verify, 1 core: {len(verdicts) / theirs:,.0f} rows/s")
     for mode in MODES:
         ours = seconds(command(progrs, path, mode), runs=15)
-        print(f"progrs ({mode}), 1 core: {len(verdicts) / ours:,.0f} rows/s, {theirs / ours:.0f} times as many")
+        print(
+            f"progrs ({mode}), 1 core: {len(verdicts) / ours:,.0f} rows/s, {theirs / ours:.0f} times as many"
+        )
     with tempfile.TemporaryDirectory() as folder:
         copies, longer = 20, Path(folder) / path.name
         longer.write_bytes(path.read_bytes() * copies)
@@ -83,12 +85,22 @@ def errors(progrs: str, data: Path) -> None:
         truth = {row: verdict == "correct" for verdict in ("correct", "wrong") for row in labels[verdict]}
         graders = {"Math-Verify": math_verify(path)[0]}
         for mode in MODES:
-            lines = subprocess.run(command(progrs, path, mode), capture_output=True, check=True).stdout.splitlines()
+            lines = subprocess.run(
+                command(progrs, path, mode), capture_output=True, check=True
+            ).stdout.splitlines()
             graders[f"progrs ({mode})"] = [json.loads(line)["verdict"] == "correct" for line in lines]
-        disputed = [row for row, verdicts in enumerate(zip(*graders.values(), strict=True), 1) if len(set(verdicts)) > 1]
-        print(f"{name}: {len(disputed)} disputed rows; without a label: {[row for row in disputed if row not in truth]}")
+        disputed = [
+            row
+            for row, verdicts in enumerate(zip(*graders.values(), strict=True), 1)
+            if len(set(verdicts)) > 1
+        ]
+        print(
+            f"{name}: {len(disputed)} disputed rows; without a label: {[row for row in disputed if row not in truth]}"
+        )
         for grader, verdicts in graders.items():
-            wrong = [verdicts[row - 1] for row in disputed if row in truth and verdicts[row - 1] != truth[row]]
+            wrong = [
+                verdicts[row - 1] for row in disputed if row in truth and verdicts[row - 1] != truth[row]
+            ]
             print(f"  {grader}: {wrong.count(True)} false accepts, {wrong.count(False)} false rejects")
 
 
@@ -110,7 +122,9 @@ def limits(progrs: str) -> None:
         for name, row in hostile_rows():
             path.write_text(json.dumps(row, ensure_ascii=False), encoding="utf-8")
             start = time.perf_counter()
-            child = subprocess.Popen(command(progrs, path, "lenient"), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            child = subprocess.Popen(
+                command(progrs, path, "lenient"), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(child.pid, 0)
             if status != 0:
                 raise SystemExit(f"progrs failed on {name}")
@@ -122,10 +136,14 @@ def limits(progrs: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("measure", choices=["speed", "errors", "limits"])
     parser.add_argument("--progrs", default=str(ROOT / "target/release/progrs"), help="the binary")
-    parser.add_argument("--data", type=Path, default=os.environ.get("PROGRS_DATA"), help="default: $PROGRS_DATA")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("PROGRS_DATA"), help="default: $PROGRS_DATA"
+    )
     arguments = parser.parse_args()
     if arguments.measure == "limits":
         limits(arguments.progrs)

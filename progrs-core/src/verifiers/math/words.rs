@@ -92,6 +92,7 @@ pub fn is_keyword(word: &str) -> bool {
             | "the"
             | "its"
             | "up"
+            | "out"
             | "mod"
             | "per"
             | "most"
@@ -158,14 +159,15 @@ pub fn alters_value(word: &str) -> bool {
             | "binary"
             | "mod"
             | "modulo"
-            | "multiple"
-            | "multiples"
-            | "odd"
-            | "even"
-            | "prime"
+            | "upwards"
             | "onwards"
             | "etc"
     ) || word != "second" && is_numeral(word) && !word.starts_with("quarter") && word != "seconds"
+}
+
+/// Whether a word states a property of a number, as in "n even".
+pub fn is_property(word: &str) -> bool {
+    matches!(word, "odd" | "even" | "prime")
 }
 
 /// Whether a word may be part of a declaration such as "for all real x" or "where k is an integer".

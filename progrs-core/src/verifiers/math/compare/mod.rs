@@ -41,6 +41,12 @@ impl<'a> Judge<'a> {
         if gold == answer || self.same_region(gold, answer) {
             return true;
         }
+        let families = [gold, answer].map(relation::family);
+        if families.iter().any(Option::is_some)
+            && self.same(families[0].unwrap_or(gold), families[1].unwrap_or(answer))
+        {
+            return true;
+        }
         match (&gold.kind, &answer.kind) {
             (Kind::List { .. } | Kind::Set, _) | (_, Kind::List { .. } | Kind::Set) => {
                 self.same_collection(gold, answer)

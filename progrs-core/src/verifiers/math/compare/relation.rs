@@ -68,6 +68,25 @@ pub fn is_multiple_assignment(node: &Node) -> bool {
     }
 }
 
+/// The general term of `{kπ | k ∈ ℤ}` or `{x | x = kπ, k ∈ ℤ}`.
+pub fn family(node: &Node) -> Option<&Node> {
+    let is_integer = |condition: &Node| {
+        condition.kind == Kind::Relation(vec!['∈'])
+            && (condition.parts[1].kind == Kind::Text("ℤ".into())
+                || condition.parts[1].variable() == Some("Z"))
+    };
+    match (&node.kind, &node.parts[..]) {
+        (Kind::SetBuilder, [head, condition]) if is_integer(condition) && !is_label(head) => Some(head),
+        (Kind::SetBuilder, [head, Node { kind: Kind::List { or: false }, parts, .. }]) => match &parts[..] {
+            [term, condition] if is_integer(condition) => {
+                Assignment::of(term).filter(|term| term.label == Some(head)).map(|term| term.value())
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 /// The name and the bound variables of `f(x, y)` or `a_n`.
 fn signature(label: &Node) -> Option<(&str, Vec<&str>)> {
     match &label.kind {

@@ -248,9 +248,15 @@ impl Judge<'_> {
         self.by("same number, with % or ° on one side", matched)
     }
 
-    /// Whether the two differ only in the letter for an arbitrary constant, or for the integer in `kπ`.
+    /// Whether the two differ only in the letter for √−1, an arbitrary constant, or the integer in `kπ`.
     fn same_up_to_naming(&mut self, gold: &Node, answer: &Node) -> bool {
         let (wanted, given) = (gold.variables(), answer.variables());
+        if let [unit @ ("j" | "I")] = given[..]
+            && wanted.is_empty()
+            && gold.any(&|node| node.variable() == Some("i"))
+        {
+            return self.same_value(gold, &answer.renamed(&[(unit, "i")]));
+        }
         let only = |names: &[&str], others: &[&str]| match names
             .iter()
             .filter(|name| others.binary_search(name).is_err())

@@ -82,7 +82,8 @@ pub fn command(name: &str) -> Option<Meaning> {
         }
         "displaystyle" | "textstyle" | "scriptstyle" | "quad" | "qquad" | "space" | "enspace"
         | "thinspace" | "big" | "Big" | "bigg" | "Bigg" | "middle" | "limits" | "nolimits" | "rm" | "bf"
-        | "it" | "large" | "Large" | "huge" | "Huge" | "small" | "strut" | "allowbreak" | "hline" => {
+        | "it" | "large" | "Large" | "huge" | "Huge" | "small" | "strut" | "allowbreak" | "hline"
+        | "therefore" | "checkmark" => {
             return Some(Meaning::Nothing);
         }
         "begin" => return Some(Meaning::Begin),
@@ -115,6 +116,8 @@ pub fn command(name: &str) -> Option<Meaning> {
         "cap" => '∩',
         "setminus" | "backslash" | "smallsetminus" => '∖',
         "emptyset" | "varnothing" | "empty" => '∅',
+        "implies" | "Rightarrow" | "Longrightarrow" => '⇒',
+        "Vert" | "lVert" | "rVert" => '‖',
         "to" | "mapsto" => '↦',
         "circ" | "degree" | "textdegree" => '°',
         "prime" => '\'',

@@ -6,7 +6,7 @@ use super::{Doubt, Lexer};
 use crate::verifiers::math::{units, words};
 
 /// Units that are also likely products of variables, beside those of one letter.
-const PRODUCT_LIKE: [&str; 7] = ["mg", "ms", "nm", "ml", "hr", "mL", "mm"];
+const PRODUCT_LIKE: [&str; 5] = ["mg", "ms", "nm", "ml", "hr"];
 
 const CURRENCIES: [(&str, char); 5] = [("USD", '$'), ("EUR", '€'), ("GBP", '£'), ("INR", '₹'), ("Rs", '₹')];
 
@@ -36,18 +36,12 @@ impl Lexer<'_> {
         {
             return self.push(token, &lower);
         }
-        if let Some((name, variable)) =
-            run.split_at_checked(run.len() - 1).filter(|(_, last)| "xyz".contains(last))
+        if let Some((before, name, after)) = glued_name(run)
             && let Some(token) = plain_name(name)
         {
+            self.tokens.extend(before.chars().map(Token::Letter));
             self.push(token, name);
-            return self.tokens.extend(variable.chars().map(Token::Letter));
-        }
-        if self.rest().starts_with('(')
-            && let Some(token @ (Token::Function(_) | Token::Symbol('√'))) = plain_name(&run[1..])
-        {
-            self.tokens.extend(run[..1].chars().map(Token::Letter));
-            return self.push(token, &run[1..]);
+            return self.tokens.extend(after.chars().map(Token::Letter));
         }
         if self.is_word(run, &lower, start) {
             // A letter with an accent, as in "Zoë", goes on with the word.
@@ -143,7 +137,7 @@ impl Lexer<'_> {
             return true;
         }
         let spaced = self.text[..start].ends_with([' ', '~', ',', ';']);
-        (spaced || run.len() > 1) && self.doubt(Doubt::BareUnit)
+        spaced && self.doubt(Doubt::BareUnit)
     }
 
     /// Whether a name that could also be a word, as "min" and "sec" can, is followed by an argument.
@@ -201,6 +195,17 @@ impl Lexer<'_> {
     fn is_whole_group(&self, start: usize) -> bool {
         start == 1 && self.rest() == "}"
     }
+}
+
+/// A function or π with a variable on either side and no space, as in `xlnx` and `pir`.
+fn glued_name(run: &str) -> Option<(&str, &str, &str)> {
+    let is_variable = |letters: &str| matches!(letters, "" | "x" | "y" | "z" | "r" | "i" | "n");
+    let names = ["sqrt", "sin", "cos", "tan", "cot", "sec", "csc", "log", "ln", "exp", "pi"];
+    names.into_iter().find_map(|name| {
+        let (before, after) = run.split_once(name)?;
+        (run != name && run != "pin" && is_variable(before) && is_variable(after))
+            .then_some((before, name, after))
+    })
 }
 
 /// Whether letters look like a word rather than variables, which are few, in mixed case, without a vowel, in

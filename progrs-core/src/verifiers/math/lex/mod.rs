@@ -190,7 +190,7 @@ impl<'a> Lexer<'a> {
         }
         self.at += c.len_utf8();
         match c {
-            '$' | '~' | '`' | '"' | '“' | '”' => {}
+            '$' | '~' | '∴' | '`' | '"' | '“' | '”' => {}
             '{' if self.eat("}") => {}
             // `{or}` is what is left of `\text{ or }` in data sets that have been stripped of commands.
             '{' => {
@@ -339,6 +339,8 @@ impl<'a> Lexer<'a> {
             '}' => self.symbol(SET_CLOSE),
             '(' | ')' | '[' | ']' | ',' | ';' | ':' | '!' | '>' | ' ' | '\n' => {}
             '$' | '%' => self.symbol(c),
+            '|' => self.symbol('‖'),
+            '&' => self.tokens.push(Token::Word("and".into())),
             _ => self.tokens.push(Token::Unknown(c.into())),
         }
     }

@@ -86,6 +86,8 @@ impl Parser<'_> {
                     || self.at > 1 && self.tokens[self.at - 2].is_any("^_")
             }
             [Token::Letter(_), ..] => true,
+            // A remark in brackets.
+            [Token::Symbol('('), Token::Symbol('=' | '≈') | Token::Function(Function::Mod), ..] => false,
             [Token::Function(function), ..] => *function != Function::Mod,
             [Token::Symbol('|'), ..] => !self.in_bars,
             // The `[` of `]0, 1[` closes.

@@ -1,5 +1,7 @@
 //! Operands: variables, fractions, roots, functions and whatever brackets enclose.
 
+use std::cmp::Reverse;
+
 use super::Parser;
 use crate::verifiers::math::lex::token::*;
 use crate::verifiers::math::node::{Kind, Node};
@@ -84,12 +86,12 @@ impl Parser<'_> {
         }
     }
 
-    /// `C_{10}^3`, `C^{10}_3`, `_{10}C_3` or `^{10}C_3`.
+    /// `C_n^3`, `C^{10}_3`, `_{10}C_3` or `^{10}C_3`.
     fn combinations(&mut self) -> Option<Node> {
         let mut counts = Vec::new();
         let mut script = |parser: &mut Self| {
             let count = parser.eat("_^").and_then(|_| parser.argument())?;
-            count.whole().is_some().then(|| counts.push(count))
+            (count.whole().is_some() || count.variable() == Some("n")).then(|| counts.push(count))
         };
         let is_prefixed = self.sees("_^");
         if is_prefixed {
@@ -99,7 +101,7 @@ impl Parser<'_> {
         for _ in usize::from(is_prefixed)..2 {
             script(self)?;
         }
-        counts.sort_by(|a, b| b.whole().cmp(&a.whole()));
+        counts.sort_by_key(|count| count.whole().cloned().map(Reverse));
         Some(Node::new(Kind::Call(Function::Binomial), counts))
     }
 
@@ -161,7 +163,16 @@ impl Parser<'_> {
                 name != "i" && name != "e"
             }
             [Token::Symbol('('), Token::Word(_), ..] => name == "P",
-            [Token::Symbol('('), ..] => name.starts_with(['f', 'g', 'P']) || name.ends_with(['\'', '⁻']),
+            [Token::Symbol('('), inside @ ..] => {
+                let has_comma = inside
+                    .iter()
+                    .take(32)
+                    .take_while(|token| !token.is_any("()[]"))
+                    .any(|token| token.is_any(","));
+                name.starts_with(['f', 'g', 'P'])
+                    || name.ends_with(['\'', '⁻'])
+                    || has_comma && name.starts_with(char::is_uppercase)
+            }
             _ => false,
         };
         if !is_function {

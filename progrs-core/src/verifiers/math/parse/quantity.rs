@@ -1,7 +1,7 @@
 //! What may surround a value: currency, units, the colons of ratios and times, and a modulus.
 
 use super::Parser;
-use crate::verifiers::math::lex::token::{FRACTION, Token};
+use crate::verifiers::math::lex::token::{FRACTION, Function, Token};
 use crate::verifiers::math::node::{Kind, Node};
 use crate::verifiers::math::units::Unit;
 use crate::verifiers::math::words;
@@ -19,7 +19,12 @@ impl Parser<'_> {
             return Some(clock);
         }
         let mut terms = vec![self.quantity()?];
-        while self.eat(":").is_some() || self.eat_word(&["to"]).is_some() {
+        while self.eat(":").is_some()
+            || self.eat_word(&["to"]).is_some()
+            || self
+                .attempt(|parser| parser.eat_word(&["out"]).and_then(|_| parser.eat_word(&["of"])))
+                .is_some()
+        {
             terms.push(self.quantity()?);
         }
         (terms.len() <= MAX_RATIO_TERMS).then(|| Node::join(Kind::Ratio, terms))
@@ -37,7 +42,8 @@ impl Parser<'_> {
                 break;
             }
         }
-        let afternoon = self.eat_word(&["am", "pm"]).map(|half| half == "pm");
+        let afternoon =
+            self.eat_word(&["am", "pm", "midnight", "noon"]).map(|half| matches!(half, "pm" | "noon"));
         let ends =
             self.peek().is_none_or(|next| next.is_any(",;)}⦄=") || matches!(next.word(), Some("and" | "or")));
         if !ends || fields.len() == 1 && afternoon.is_none() {
@@ -100,7 +106,9 @@ impl Parser<'_> {
     /// `mod 7` or `(mod 7)`.
     fn modulus(&mut self) -> Option<Node> {
         let bracketed = self.eat("(").is_some();
-        self.eat_word(&["mod", "modulo"])?;
+        self.next().filter(|name| {
+            **name == Token::Function(Function::Mod) || matches!(name.word(), Some("mod" | "modulo"))
+        })?;
         let modulus = self.sum()?;
         (!bracketed || self.eat(")").is_some()).then_some(modulus)
     }
@@ -127,13 +135,14 @@ impl Parser<'_> {
             if is_member
                 || matches!(
                     word,
-                    "and" | "or" | "to" | "is" | "are" | "equals" | "am" | "pm" | "respectively"
+                    "and" | "or" | "to" | "out" | "is" | "are" | "equals" | "am" | "pm" | "respectively"
                 )
             {
                 break;
             }
             count += 1;
-            if count > MAX_UNIT_WORDS || words::alters_value(word) {
+            let is_last = self.rest().get(1).and_then(Token::word).is_none();
+            if count > MAX_UNIT_WORDS || words::alters_value(word) || is_last && words::is_property(word) {
                 return None;
             }
             self.advance(1);

@@ -54,15 +54,20 @@ impl Parser<'_> {
     }
 
     fn relation(&mut self) -> Option<Node> {
-        self.eat("=≈");
+        self.eat("=≈⇒");
         let (mut sides, mut relations) = (Vec::new(), Vec::new());
-        if let Some(label) = self.label() {
+        if let Some(label) = self.label().or_else(|| self.formula_label()) {
             sides.push(label);
             relations.push('=');
         }
         loop {
             self.eat_word(&["approximately", "about", "approx", "exactly", "only"]);
             sides.push(self.side()?);
+            if let [Token::Symbol('('), Token::Symbol(relation @ ('=' | '≈')), ..] = self.rest() {
+                self.advance(2);
+                relations.push(*relation);
+                sides.push(self.side().filter(|_| self.eat(")").is_some())?);
+            }
             let is_member =
                 matches!(self.rest(), [Token::Word(word), next, ..] if word == "in" && next.is_any("([⦃ℝ"));
             relations.push(match self.eat(RELATIONS) {
@@ -93,11 +98,7 @@ impl Parser<'_> {
                     self.next().map(|_| '=')?
                 }
 
-                None if sides[0].variable().is_some()
-                    && matches!(self.word(), Some("odd" | "even" | "prime")) =>
-                {
-                    '='
-                }
+                None if sides[0].variable().is_some() && self.word().is_some_and(words::is_property) => '=',
                 None => break,
             });
         }
@@ -125,6 +126,28 @@ impl Parser<'_> {
         self.advance(length + 1);
         self.eat(":");
         Some(label)
+    }
+
+    /// The left of `\det A = 5`, `Var(X) = 5` or `\int f = 5`, which names a quantity and is not evaluated.
+    fn formula_label(&mut self) -> Option<Node> {
+        let is_named = match self.rest() {
+            [Token::Unknown(name), ..] => matches!(
+                name.as_str(),
+                "det" | "dim" | "deg" | "arg" | "lim" | "int" | "Pr" | "mathbb E" | "mathbb P"
+            ),
+            [Token::Word(word), Token::Symbol('('), ..] => !words::alters_value(word),
+            [Token::Symbol('∑'), next, ..] => !next.is_any("_"),
+            rest => rest.first()?.is_any("‖"),
+        };
+        is_named.then_some(())?;
+        let mut depth = 0;
+        let length = self.rest().iter().take(64).position(|token| {
+            depth += i32::from(token.is_any("({[")) - i32::from(token.is_any(")}]"));
+            depth <= 0 && (token.is_any(RELATIONS) || token.is_any(",;") || token.word() == Some("or"))
+        })?;
+        let label = self.rest()[length].is_any("=").then(|| spelling(&self.rest()[..length]))?;
+        self.advance(length + 1);
+        Some(Node::leaf(Kind::Text(label)))
     }
 
     /// One side of a relation: values joined by the operations on sets.
