@@ -6,6 +6,8 @@
 mod isa;
 mod matmul;
 mod pack;
+mod simd;
+pub(crate) mod strip;
 mod tile;
 pub(crate) mod vector;
 
@@ -13,4 +15,3 @@ pub(crate) use isa::wide;
 pub use isa::{has_native_bf16, instruction_set};
 pub(crate) use matmul::{Matmul, Matrix, Narrow};
 pub use tile::Precision;
-pub(crate) use tile::prefetch;

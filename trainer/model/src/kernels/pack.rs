@@ -3,7 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::tile::{LINE, prefetch};
+use super::simd::prefetch;
+use super::tile::LINE;
 use super::wide;
 
 /// A rectangle of words: `rows` runs of `cols`, `stride` apart. It borrows nothing, so whoever makes one

@@ -1,5 +1,6 @@
 //! Attention for one new token per sequence, over cached keys and values.
 
+use std::array::from_fn;
 use std::sync::Arc;
 
 use candle_core::{Result, Tensor};
@@ -7,13 +8,12 @@ use rayon::prelude::*;
 
 use super::attention::{Heads, Qkv};
 use super::storage::{output, read};
+use crate::kernels::strip::{STRIP, Strip, weigh};
 use crate::kernels::vector::softmax;
-use crate::kernels::{prefetch, wide};
+use crate::kernels::wide;
 
-/// Tokens in a page, and the width of the strips that attention works in.
-const PAGE: usize = 32;
-
-type Strip = [f32; PAGE];
+/// Tokens in a page.
+const PAGE: usize = STRIP;
 
 /// One key head of up to [`PAGE`] tokens.
 #[derive(Clone)]
@@ -115,9 +115,10 @@ fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], he
     let mut first = 0;
     for (index, (page, tokens)) in pages.iter().enumerate() {
         let next = pages.get(index + 1).map_or(&pages[0].0.values, |(next, _)| &next.keys);
-        let scores = weigh::<H>([[0.0; PAGE]; H], q, dim, &page.keys, next);
-        for head in 0..H {
-            p[head * stride + first..][..PAGE].copy_from_slice(&scores[head]);
+        let mut scores = [[0.0; PAGE]; H];
+        weigh(&mut scores, from_fn(|head| &q[head * dim..]), &page.keys, next);
+        for (row, scores) in p.chunks_mut(stride).zip(&scores) {
+            row[first..][..PAGE].copy_from_slice(scores);
         }
         first += tokens;
     }
@@ -130,37 +131,17 @@ fn attend<const H: usize>(y: &mut [f32], q: &[f32], pages: &[(&Page, usize)], he
             let next = pages
                 .get(index + 1)
                 .map_or(&pages[0].0.values[start + PAGE..], |(next, _)| &next.values[start..]);
-            sums = weigh(sums, &p[first..], stride, &page.values[start..start + tokens], next);
+            weigh(
+                &mut sums,
+                from_fn(|head| &p[head * stride + first..]),
+                &page.values[start..start + tokens],
+                next,
+            );
             first += tokens;
         }
-        let (sums, width) = (std::hint::black_box(sums), PAGE.min(dim - start));
-        for head in 0..H {
-            y[head * dim + start..][..width].copy_from_slice(&sums[head][..width]);
+        let width = PAGE.min(dim - start);
+        for (y, sums) in y.chunks_mut(dim).zip(&sums) {
+            y[start..][..width].copy_from_slice(&sums[..width]);
         }
     }
-}
-
-/// Adds to each head's sums the strips, weighted by that head's row of `weights`, and meanwhile fetches as
-/// many strips from `next` into the cache.
-#[inline(always)]
-fn weigh<const H: usize>(
-    mut sums: [Strip; H],
-    weights: &[f32],
-    stride: usize,
-    strips: &[Strip],
-    next: &[Strip],
-) -> [Strip; H] {
-    let weights: [&[f32]; H] = std::array::from_fn(|head| &weights[head * stride..][..strips.len()]);
-    for (index, strip) in strips.iter().enumerate() {
-        for half in 0..2 {
-            prefetch(next.as_ptr().wrapping_add(index).cast::<f32>().wrapping_add(half * PAGE / 2));
-            for head in 0..H {
-                let weight = weights[head][index];
-                for lane in half * PAGE / 2..(half + 1) * PAGE / 2 {
-                    sums[head][lane] = weight.mul_add(strip[lane], sums[head][lane]);
-                }
-            }
-        }
-    }
-    sums
 }
