@@ -247,7 +247,8 @@ impl Pipeline {
         Ok(verdicts.into_iter().map(|item| self.verifier.blame(item)).collect())
     }
 
-    fn step_scores(&self, rollouts: &[Rollout]) -> Result<Vec<Result<Vec<f64>, Failure>>, PipelineError> {
+    /// The scorer alone, on rollouts that are already cut into steps. `on_error` is left to the caller.
+    pub fn step_scores(&self, rollouts: &[Rollout]) -> Result<Vec<Result<Vec<f64>, Failure>>, PipelineError> {
         let Some(scorer) = &self.scorer else { return Ok(vec![Ok(Vec::new()); rollouts.len()]) };
         let check = |scores: Vec<f64>| scores.into_iter().map(in_unit_range).collect();
         let items = scorer.call(rollouts.len(), |s| s.score(rollouts))?;

@@ -1,8 +1,9 @@
-//! `progrs train`, on the tiny models of `tests/fixtures`.
+//! `progrs train` and `progrs prm train`, on the tiny models of `tests/fixtures`.
 
 mod ablations;
 mod failures;
 mod hub;
+mod prm;
 mod pytorch;
 mod resume;
 mod steps;
@@ -72,7 +73,8 @@ fn numbers(array: &Value) -> Vec<f64> {
 }
 
 /// A folder with `tiny.toml`, its problems and a copy of each tiny model. Runs are named folders in it.
-struct Project(Sandbox);
+/// The words are the command that trains.
+struct Project(Sandbox, &'static [&'static str]);
 
 impl Project {
     fn new() -> Self {
@@ -84,7 +86,7 @@ impl Project {
         for (path, bytes) in files_in(&fixture("models")) {
             sandbox.write(path.to_str().unwrap(), bytes);
         }
-        Self(sandbox)
+        Self(sandbox, &["train"])
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -93,7 +95,7 @@ impl Project {
 
     /// The command that trains `run`, with `sets` as its `--set` options.
     fn command(&self, run: &str, sets: &[&str]) -> Command {
-        let mut command = self.0.command(&["train", "tiny.toml", "--out", run]);
+        let mut command = self.0.command(&[self.1, &["tiny.toml", "--out", run]].concat());
         command.args(sets.iter().flat_map(|set| ["--set", set]));
         command
     }

@@ -19,11 +19,11 @@ const CHECKPOINTED: [&str; 4] = [
 const ENDLESS: &str = "train.steps=1000000";
 
 /// A run in the background, killed if the test fails.
-struct Running(Child);
+pub(super) struct Running(Child);
 
 impl Running {
     /// Returns once the run has logged `phrase`, or has ended.
-    fn until(project: &Project, sets: &[&str], phrase: &str) -> Self {
+    pub fn until(project: &Project, sets: &[&str], phrase: &str) -> Self {
         let mut child = project.command("run", sets).stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(child.stderr.as_mut().unwrap());
         log.lines().find(|line| line.as_ref().unwrap().contains(phrase));
@@ -31,7 +31,7 @@ impl Running {
     }
 
     /// The exit code, or `None` if the signal ended it.
-    fn signal(mut self, signal: i32) -> Option<i32> {
+    pub fn signal(mut self, signal: i32) -> Option<i32> {
         // SAFETY: `kill` takes no pointers, and the id is our child's until we wait for it.
         assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);
         self.0.stderr.take().unwrap().read_to_end(&mut Vec::new()).unwrap();

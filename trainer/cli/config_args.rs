@@ -1,5 +1,7 @@
 //! The arguments that name a config, for commands to `#[command(flatten)]`.
 
+use std::path::Path;
+
 use progrs::{LoadError, Setup};
 
 /// `CONFIG [--set KEY=VALUE]...`
@@ -39,6 +41,12 @@ pub struct Overrides {
     /// Override a key of the config, such as reward.lambda_prm=0; a value that is not TOML is a string
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub sets: Vec<String>,
+}
+
+/// A model's name or folder, or a finished run's folder, as the value of a `--set`.
+pub fn model_value(model: String) -> serde_json::Value {
+    let trained = Path::new(&model).join("model");
+    if trained.is_dir() { trained.display().to_string() } else { model }.into()
 }
 
 fn key_and_value(set: &str) -> Result<String, &'static str> {

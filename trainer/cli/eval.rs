@@ -1,17 +1,15 @@
 //! `progrs eval`
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
 
 use anyhow::ensure;
-use indicatif::ProgressBar;
 use progrs::Setup;
-use progrs::engine::{Event, Job, Monitor, eval};
+use progrs::engine::{Job, eval};
 use progrs::study::eval::{EvalFolder, table};
 
-use crate::config_args::ConfigArgs;
-use crate::terminal;
+use crate::config_args::{ConfigArgs, model_value};
+use crate::{progress, terminal};
 
 /// Measure pass@k on the config's benchmarks. The same command again resumes, or only grades again.
 #[derive(clap::Args)]
@@ -32,11 +30,9 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> anyhow::Result<()> {
         if let Some(model) = self.model {
-            let trained = Path::new(&model).join("model");
-            let id = if trained.is_dir() { trained.display().to_string() } else { model };
             // The config's revision belongs to the config's model.
             self.config.overrides.sets.insert(0, "model.revision=main".into());
-            self.config.overrides.sets.push(format!("model.id={}", serde_json::Value::from(id)));
+            self.config.overrides.sets.push(format!("model.id={}", model_value(model)));
         }
         let Setup { mut config, registry, name, .. } = self.config.load()?;
         let advice = "set eval.benchmarks to files or presets, as in --set eval.benchmarks=math500";
@@ -49,28 +45,9 @@ impl Args {
         let mut folder = EvalFolder::open(&dir, conditions)?;
         tracing::info!("evaluating {} in {}", job.config.model.id, dir.display());
 
-        let progress = Progress::default();
-        let scores = eval::evaluate(&job, &verifier, &mut folder, &progress);
-        progress.0.get().inspect(|bar| bar.finish_and_clear());
-        let scores = scores?;
+        let scores = progress::of_sampling(|monitor| eval::evaluate(&job, &verifier, &mut folder, monitor))?;
         let results = folder.save_results(&job.config, &scores)?;
         let text = if self.json { format!("{results}\n") } else { table(&scores) };
         Ok(terminal::output()?.write_all(text.as_bytes())?)
-    }
-}
-
-/// A bar that appears once there is something to sample. Without a terminal, a log line for each tenth.
-#[derive(Default)]
-struct Progress(OnceLock<ProgressBar>);
-
-impl Monitor for Progress {
-    fn observe(&self, event: Event) {
-        if let Event::Sampled { done, total } = event {
-            let bar = self.0.get_or_init(|| terminal::progress_bar("sampling", total as u64));
-            if bar.is_hidden() && 10 * done / total > 10 * bar.position() as usize / total {
-                tracing::info!("sampled {done} of {total} completions");
-            }
-            bar.set_position(done as u64);
-        }
     }
 }

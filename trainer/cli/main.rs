@@ -12,6 +12,8 @@ mod eval;
 mod grading;
 mod interrupt;
 mod plugin;
+mod prm;
+mod progress;
 mod score;
 mod terminal;
 mod train;
@@ -41,6 +43,7 @@ enum Command {
     Check(check::Args),
     Eval(eval::Args),
     Data(data::Args),
+    Prm(prm::Args),
     Plugin(plugin::Args),
 }
 
@@ -53,6 +56,7 @@ impl Command {
             Self::Check(args) => args.run(),
             Self::Eval(args) => args.run(),
             Self::Data(args) => args.run(),
+            Self::Prm(args) => args.run(),
             Self::Plugin(args) => args.run(),
         }
     }

@@ -3,18 +3,11 @@
 use std::path::PathBuf;
 
 use progrs::scorers::Recorded;
-use progrs::study::rows::RowError;
+use progrs::study::rows::{Cells, RowError};
 use progrs::{Component, Group, Outcome, Pipeline, PipelineError, ScoredGroup};
 
 use crate::config_args::OptionalConfigArgs;
-use crate::grading::{self, Cells, Grader};
-
-const PROBLEM: &[&str] = &["problem", "question"];
-const ANSWER: &[&str] = &["answer", "gold"];
-const COMPLETIONS: &[&str] = &["completions", "responses"];
-
-/// Far above any real penalty, and far below where a group's variance would overflow.
-const MAX_PENALTY: f64 = 1e6;
+use crate::grading::{self, Grader};
 
 /// Turn groups of rollouts into advantages, and print a JSON line for each group
 #[derive(clap::Args)]
@@ -43,36 +36,15 @@ struct Score {
 }
 
 impl Grader for Score {
-    const COLUMNS: &[&str] = &["problem", "question", "answer", "gold", "completions", "responses", "scores"];
+    const COLUMNS: &[&str] = Cells::GROUP;
     type Line = ScoredGroup;
 
-    fn read(&self, mut cells: Cells) -> Result<Group, RowError> {
-        cells.require(&[ANSWER, COMPLETIONS])?;
-        let (problem, answer, completions) =
-            (cells.text(PROBLEM)?, cells.gold(ANSWER)?, cells.texts(COMPLETIONS)?);
-        let scores: Option<Vec<Option<Vec<f64>>>> = cells.numbers("scores")?;
-        let penalties: Vec<f64> = cells.numbers("penalties")?.unwrap_or_default();
-        let count = completions.len();
-        let lengths = [
-            ("scores", scores.as_ref().map(Vec::len)),
-            ("penalties", Some(penalties.len()).filter(|&n| n > 0)),
-        ];
-        if let Some((name, Some(found))) =
-            lengths.into_iter().find(|(_, found)| found.is_some_and(|n| n != count))
-        {
-            return Err(cells.error(format!("`{name}` has {found} items, but `completions` has {count}")));
+    fn read(&self, cells: Cells) -> Result<Group, RowError> {
+        let mut group = cells.into_group()?;
+        if self.scores_are_optional {
+            group.scores.get_or_insert_with(|| vec![Vec::new(); group.completions.len()]);
         }
-        if let Some(index) = penalties.iter().position(|penalty| penalty.abs() > MAX_PENALTY) {
-            return Err(
-                cells.error(format!("`penalties[{index}]` must be from -{MAX_PENALTY} to {MAX_PENALTY}"))
-            );
-        }
-        // A null is a rollout that was excluded when it was recorded, and NaN makes it fail again.
-        let fill = |scores: Vec<Option<_>>| {
-            scores.into_iter().map(|p| p.unwrap_or_else(|| vec![f64::NAN])).collect()
-        };
-        let scores = scores.map(fill).or_else(|| self.scores_are_optional.then(|| vec![Vec::new(); count]));
-        Ok(Group { problem, answer, completions, scores, penalties, columns: cells.into_columns()? })
+        Ok(group)
     }
 
     fn grade(&self, groups: &[Group]) -> Result<Vec<ScoredGroup>, PipelineError> {

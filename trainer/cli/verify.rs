@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use progrs::study::rows::RowError;
+use progrs::study::rows::{Cells, RowError};
 use progrs::{Group, Outcome, Pipeline, PipelineError, Verdict};
 use serde::Serialize;
 
 use crate::config_args::OptionalConfigArgs;
-use crate::grading::{self, Cells, Grader};
+use crate::grading::{self, Grader};
 
 const GOLD: &[&str] = &["gold", "answer"];
 const RESPONSE: &[&str] = &["response", "completion"];

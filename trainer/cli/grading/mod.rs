@@ -1,6 +1,5 @@
 //! What `score` and `verify` share: rows in, a JSON line for each out, in order and in flat memory.
 
-mod cells;
 mod tally;
 
 use std::io::Write;
@@ -10,12 +9,11 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Context;
-use progrs::study::rows::{Row, RowError, Rows};
+use progrs::study::rows::{Cells, Row, RowError, Rows};
 use progrs::{Group, Outcome, PipelineError};
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use self::cells::Cells;
 use self::tally::Tally;
 
 /// The most rows in one call to a component.

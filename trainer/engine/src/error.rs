@@ -17,6 +17,9 @@ pub enum Error {
     /// Problems could not be read.
     #[error(transparent)]
     Data(#[from] DataError),
+    /// A file of solutions could not be read.
+    #[error(transparent)]
+    Row(#[from] progrs_study::rows::RowError),
     /// The run folder could not be opened or written.
     #[error(transparent)]
     Run(#[from] RunError),

@@ -1,20 +1,17 @@
-//! The second half of a step: turning advantages into new weights. Also what of that a checkpoint holds.
+//! The second half of a step: turning advantages into new weights.
 
-use std::f64::consts::PI;
 use std::path::Path;
 use std::time::Instant;
 
-use progrs_model::{AdamSettings, AdamW, Decoder, TensorFiles, write_tensors};
-use progrs_study::config::{Schedule, TrainConfig};
+use progrs_model::Decoder;
+use progrs_study::run::Checkpoint;
 use serde::Serialize;
 
 use crate::micro_batch::{self, MicroBatch, Token};
 use crate::monitor::proceed;
+use crate::optimizer::{Optimizer, learning_rate};
 use crate::rollouts::Rollouts;
-use crate::{Error, Event, Job, Monitor, Policy, Result, loss};
-
-const WEIGHTS: &str = "weights.safetensors";
-const OPTIMIZER: &str = "optimizer.safetensors";
+use crate::{Event, Job, Monitor, Policy, Result, loss};
 
 /// What a step's updates did. Means are over the updates, and then over the tokens that were computed.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,14 +40,14 @@ pub struct UpdateMetrics {
 pub(crate) struct Learner<'a> {
     job: &'a Job,
     pub policy: Policy<'a>,
-    optimizer: AdamW,
+    pub optimizer: Optimizer,
     /// The start model, if the loss has a KL term.
     reference: Option<Decoder>,
 }
 
 impl<'a> Learner<'a> {
-    /// Starts from the job's model, or from a checkpoint's folder and step.
-    pub fn new(job: &'a Job, checkpoint: Option<(&Path, usize)>) -> Result<Self> {
+    /// Starts from the job's model, or from a checkpoint.
+    pub fn new(job: &'a Job, checkpoint: Option<&Checkpoint>) -> Result<Self> {
         let mut policy = Policy::load(job)?;
         let decoder = &mut policy.decoder;
         if job.lora().is_none() {
@@ -61,13 +58,7 @@ impl<'a> Learner<'a> {
         if let Some(spec) = job.lora() {
             decoder.add_lora(&spec, job.config.seed)?;
         }
-        let optimizer = match checkpoint {
-            Some((dir, step)) => {
-                decoder.restore(&TensorFiles::open(&[dir.join(WEIGHTS)])?)?;
-                AdamW::load(decoder, &dir.join(OPTIMIZER), step * job.config.train.updates_per_batch)?
-            }
-            None => AdamW::new(decoder)?,
-        };
+        let optimizer = Optimizer::new(decoder, checkpoint, job.config.train.updates_per_batch)?;
         Ok(Self { job, policy, optimizer, reference })
     }
 
@@ -80,18 +71,10 @@ impl<'a> Learner<'a> {
         monitor: &dyn Monitor,
     ) -> Result<UpdateMetrics> {
         let (config, decoder) = (&self.job.config, &mut self.policy.decoder);
-        let TrainConfig {
-            betas,
-            epsilon,
-            weight_decay,
-            max_grad_norm,
-            updates_per_batch,
-            activation_gib,
-            ..
-        } = config.train;
-        let (temperature, activation_bytes) =
-            (config.rollout.temperature as f32, (activation_gib * f64::from(1 << 30)) as usize);
-        let learning_rate = learning_rate(&config.train, step);
+        let (updates_per_batch, temperature) =
+            (config.train.updates_per_batch, config.rollout.temperature as f32);
+        let activation_bytes = config.train.activation_bytes();
+        let learning_rate = learning_rate(&config.train, config.train.learning_rate, step);
         let batches = micro_batch::pack(rollouts, config)?;
         let computed: usize = batches.iter().flat_map(|batch| &batch.tokens).map(|token| token.copies).sum();
         let mut metrics = UpdateMetrics { learning_rate, ..UpdateMetrics::default() };
@@ -130,32 +113,13 @@ impl<'a> Learner<'a> {
                 old.extend((update == 0).then_some(log_probs));
             }
             metrics.gradient_seconds += start.elapsed().as_secs_f64();
-            if !metrics.loss.is_finite() {
-                return Err(Error::NotFinite("the loss is"));
-            }
 
             let start = Instant::now();
-            let norm = self
-                .optimizer
-                .step(decoder, AdamSettings { learning_rate, betas, epsilon, weight_decay, max_grad_norm })?;
-            if !norm.is_finite() {
-                return Err(Error::NotFinite("the gradient is"));
-            }
+            let norm = self.optimizer.step(decoder, &config.train, learning_rate, metrics.loss)?;
             metrics.grad_norm += norm / updates_per_batch as f64;
             metrics.optimizer_seconds += start.elapsed().as_secs_f64();
         }
         Ok(metrics)
-    }
-
-    /// Refuses weights that an update has blown up, before they replace a good checkpoint.
-    pub fn check_finite(&mut self) -> Result<()> {
-        if self.policy.decoder.is_finite()? { Ok(()) } else { Err(Error::NotFinite("the weights are")) }
-    }
-
-    /// Writes the trained weights and the optimiser's state into a checkpoint's folder.
-    pub fn save_state(&mut self, dir: &Path) -> Result<()> {
-        write_tensors(&dir.join(WEIGHTS), &self.policy.decoder.trained_tensors())?;
-        Ok(self.optimizer.save(&dir.join(OPTIMIZER))?)
     }
 
     /// Writes a folder that transformers or PEFT loads.
@@ -165,41 +129,5 @@ impl<'a> Learner<'a> {
             Some(spec) => Ok(self.job.files.save_adapter(dir, &spec, &tensors)?),
             None => Ok(self.job.files.save_model(dir, &tensors)?),
         }
-    }
-}
-
-/// The learning rate of `step`, counted from 1. No step has a rate of 0, which would waste its rollouts.
-fn learning_rate(train: &TrainConfig, step: usize) -> f64 {
-    if step <= train.warmup_steps {
-        return train.learning_rate * step as f64 / train.warmup_steps as f64;
-    }
-    let progress = (step - 1 - train.warmup_steps) as f64 / (train.steps - train.warmup_steps) as f64;
-    train.learning_rate
-        * match train.schedule {
-            Schedule::Constant => 1.0,
-            Schedule::Linear => 1.0 - progress,
-            Schedule::Cosine => 0.5 * (1.0 + (PI * progress).cos()),
-        }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn schedules_warm_up_and_then_decay() {
-        let rates = |schedule| {
-            let train = TrainConfig {
-                steps: 6,
-                warmup_steps: 2,
-                learning_rate: 100.0,
-                schedule,
-                ..TrainConfig::default()
-            };
-            [1, 2, 3, 4, 5, 6].map(|step| learning_rate(&train, step).round())
-        };
-        assert_eq!(rates(Schedule::Constant), [50.0, 100.0, 100.0, 100.0, 100.0, 100.0]);
-        assert_eq!(rates(Schedule::Linear), [50.0, 100.0, 100.0, 75.0, 50.0, 25.0]);
-        assert_eq!(rates(Schedule::Cosine), [50.0, 100.0, 100.0, 85.0, 50.0, 15.0]);
     }
 }

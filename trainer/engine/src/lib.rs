@@ -2,9 +2,11 @@
 //!
 //! A [`Job`] is a config with everything checked that can be before weights load. [`train`] runs it: each
 //! step samples groups from the [`Policy`], has the reward pipeline turn them into advantages, updates the
-//! weights and records what happened. A [`Monitor`] watches, and can stop it.
+//! weights and records what happened. A [`Monitor`] watches, and can stop it. [`prm_training`] trains a
+//! process reward model on the same loop.
 
 pub mod check;
+mod course;
 mod error;
 pub mod eval;
 mod job;
@@ -14,18 +16,21 @@ pub mod memory;
 mod metrics;
 mod micro_batch;
 mod monitor;
+mod optimizer;
 mod order;
 mod policy;
 pub mod prm;
+pub mod prm_training;
 mod prompter;
 mod rollouts;
 mod trainer;
 
+pub use course::Ending;
 pub use error::{Error, Result};
 pub use job::Job;
 pub use learner::UpdateMetrics;
 pub use metrics::Metrics;
-pub use monitor::{Event, Monitor, Silent};
+pub use monitor::{Event, Monitor, Silent, Stage};
 pub use policy::{Completion, Policy};
 pub use prompter::Prompter;
-pub use trainer::{Ending, train};
+pub use trainer::train;

@@ -50,8 +50,7 @@ impl Estimate {
         let cached = decoded * new_tokens + decoded.div_ceil(rollout.group_size) * prompt_tokens;
         let step_rows = rollouts * new_tokens + rollout.prompts_per_step * prompt_tokens;
         let rows = config.train.micro_batch_tokens.clamp(prompt_tokens + new_tokens, step_rows);
-        let kept = (rows * layers * model.activation_bytes())
-            .min((config.train.activation_gib * f64::from(1 << 30)) as usize);
+        let kept = (rows * layers * model.activation_bytes()).min(config.train.activation_bytes());
         Self {
             weights: F32 * (all + adapters + if config.loss.kl_weight > 0.0 { reference } else { 0 }),
             optimizer: 3 * F32 * trained,

@@ -147,12 +147,7 @@ impl<'a> Collector<'a> {
             |completion: &Completion| overlong_penalty(completion.generation.tokens.len(), max_new_tokens);
         Group {
             penalties: if length_penalty { completions.iter().map(penalty).collect() } else { Vec::new() },
-            columns: problem.columns.clone(),
-            ..Group::new(
-                &problem.problem,
-                &problem.answer,
-                completions.iter().map(|completion| &completion.text),
-            )
+            ..problem.group(completions.iter().map(|completion| &completion.text))
         }
     }
 }

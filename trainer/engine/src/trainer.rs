@@ -1,47 +1,16 @@
-//! The training loop.
+//! Training a policy.
 
-use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
 use progrs_core::{Pipeline, PipelineError};
-use progrs_study::run::{Checkpoint, Log, RunFolder};
-use serde::{Deserialize, Serialize};
+use progrs_study::run::{Log, RunFolder};
+use serde_json::Value;
 
+use crate::course::{Course, follow};
 use crate::learner::Learner;
 use crate::rollouts::Collector;
-use crate::{Error, Event, Job, Metrics, Monitor, Result, eval};
-
-const POSITION: &str = "position.json";
-
-/// How a call to [`train`] ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// Every step is done, and `model/` is written.
-    Finished,
-    /// The folder already held the finished run, and was left as it was.
-    AlreadyFinished,
-    /// The monitor stopped the run, which is saved after this step.
-    Stopped(usize),
-}
-
-/// Where a run stands. With the weights and the optimiser, it is all that resuming needs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Position {
-    step: usize,
-    /// The problems taken from the order.
-    drawn: usize,
-    /// Whether the weights of `step` have been evaluated.
-    evaluated: bool,
-}
-
-impl Position {
-    fn read(checkpoint: &Checkpoint) -> Result<Self> {
-        let path = checkpoint.dir.join(POSITION);
-        let read = || -> progrs_core::Result<Self> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
-        read().map_err(|cause| Error::Invalid(format!("{}: {cause}", path.display())))
-    }
-}
+use crate::{Ending, Event, Job, Metrics, Monitor, Result, Stage, eval};
 
 /// Trains `job` in the folder `dir`, or resumes the run that is there.
 ///
@@ -59,27 +28,9 @@ pub fn train(
         return Ok(Ending::AlreadyFinished);
     }
     let pipeline = pipeline()?;
-    let position = run.checkpoint().map(Position::read).transpose()?.unwrap_or_default();
-    let learner = Learner::new(job, run.checkpoint().map(|checkpoint| (&*checkpoint.dir, checkpoint.step)))?;
+    let learner = Learner::new(job, run.checkpoint())?;
     let collector = Collector::new(job, &problems.problems, &pipeline);
-    let mut trainer =
-        Trainer { job, pipeline: &pipeline, collector, learner, run, position, saved: position, monitor };
-    monitor.observe(Event::Started(position.step));
-    match trainer.run() {
-        Ok(()) => Ok(Ending::Finished),
-        Err(Error::Interrupted) => trainer.checkpoint().map(|()| Ending::Stopped(trainer.position.step)),
-        Err(failure @ Error::Reward(_)) => {
-            match trainer.checkpoint() {
-                Ok(()) => tracing::info!(
-                    "the run is saved after step {}; the same command resumes it",
-                    trainer.position.step
-                ),
-                Err(error) => tracing::error!("{error}"),
-            }
-            Err(failure)
-        }
-        Err(error) => Err(error),
-    }
+    follow(Trainer { job, pipeline: &pipeline, collector, learner }, run, &job.config, monitor)
 }
 
 struct Trainer<'a> {
@@ -87,46 +38,22 @@ struct Trainer<'a> {
     pipeline: &'a Pipeline,
     collector: Collector<'a>,
     learner: Learner<'a>,
-    run: RunFolder,
-    position: Position,
-    /// The position of the last checkpoint.
-    saved: Position,
-    monitor: &'a dyn Monitor,
 }
 
-impl Trainer<'_> {
-    fn run(&mut self) -> Result<()> {
-        let (train, eval) = (&self.job.config.train, &self.job.config.eval);
-        loop {
-            let Position { step, evaluated, .. } = self.position;
-            // Only 0 is a multiple of 0.
-            let due = |every| step == train.steps || step.is_multiple_of(every);
-            if due(eval.every) && !evaluated {
-                self.evaluate()?;
-            }
-            if due(train.checkpoint_every) && step > 0 {
-                self.checkpoint()?;
-            }
-            if step == train.steps {
-                return Ok(self.run.save_model(step, |dir| Ok(self.learner.save_model(dir)?))?);
-            }
-            self.step()?;
-        }
-    }
+impl Course for Trainer<'_> {
+    const STAGE: Stage = Stage::Policy;
 
     /// Sample, reward, update, record.
-    fn step(&mut self) -> Result<()> {
-        let (step, start) = (self.position.step + 1, Instant::now());
-        let rollouts =
-            self.collector.collect(&self.learner.policy, step, self.position.drawn, self.monitor)?;
-        let update = self.learner.update(&rollouts, step, self.monitor)?;
+    fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
+        let start = Instant::now();
+        let rollouts = self.collector.collect(&self.learner.policy, step, drawn, monitor)?;
+        let update = self.learner.update(&rollouts, step, monitor)?;
         let metrics = Metrics::new(step, start.elapsed().as_secs_f64(), &rollouts, update);
 
         for episode in &rollouts.episodes {
-            self.run.append(Log::Rollouts, &episode.record(step))?;
+            run.append(Log::Rollouts, &episode.record(step))?;
         }
-        self.run.append(Log::Metrics, &metrics)?;
-        self.position = Position { step, drawn: self.position.drawn + rollouts.drawn(), evaluated: false };
+        run.append(Log::Metrics, &metrics)?;
         if let Some(failure) =
             rollouts.episodes.iter().flat_map(|e| &e.scored.rollouts).find_map(|r| r.as_ref().err())
         {
@@ -135,35 +62,23 @@ impl Trainer<'_> {
                 metrics.excluded
             );
         }
-        self.monitor.observe(Event::Step(&metrics));
-        Ok(())
+        monitor.observe(Event::Step(&metrics));
+        Ok(rollouts.drawn())
     }
 
-    /// Nothing is logged until every benchmark is done, so that an interruption leaves no half.
-    fn evaluate(&mut self) -> Result<()> {
-        for line in eval::during_training(
-            self.job,
-            &self.learner.policy,
-            self.pipeline,
-            self.position.step,
-            self.monitor,
-        )? {
-            self.run.append(Log::Eval, &line)?;
-        }
-        self.position.evaluated = true;
-        Ok(())
+    fn evaluate(&mut self, step: usize, monitor: &dyn Monitor) -> Result<Vec<Value>> {
+        eval::during_training(self.job, &self.learner.policy, self.pipeline, step, monitor)
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        let Self { learner, position, .. } = self;
-        if *position != self.saved {
-            learner.check_finite()?;
-            self.run.save_checkpoint(position.step, |dir| {
-                fs::write(dir.join(POSITION), serde_json::to_vec(position)?)?;
-                Ok(learner.save_state(dir)?)
-            })?;
-            self.saved = *position;
-        }
-        Ok(())
+    fn check(&mut self) -> Result<()> {
+        crate::optimizer::check_finite(&mut self.learner.policy.decoder)
+    }
+
+    fn save_state(&mut self, dir: &Path) -> Result<()> {
+        self.learner.optimizer.save(&mut self.learner.policy.decoder, dir)
+    }
+
+    fn finish(&mut self, step: usize, run: &mut RunFolder) -> Result<()> {
+        Ok(run.save_model(step, |dir| Ok(self.learner.save_model(dir)?))?)
     }
 }

@@ -28,4 +28,11 @@ impl Dense {
         rows::add_bias(&y, &self.bias)?;
         Ok(y)
     }
+
+    /// The backward pass of [`forward`](Self::forward): adds to `gradient`, and returns dx.
+    pub fn backward(&self, x: &Tensor, dy: &Tensor, gradient: &Self) -> Result<Tensor> {
+        linear::weight_grad(dy, x, &gradient.weight, Precision::F32)?;
+        rows::bias_grad(dy, &gradient.bias)?;
+        Ok(linear::input_grad(dy, &self.weight, None, Precision::F32)?)
+    }
 }

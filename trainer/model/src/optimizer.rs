@@ -73,17 +73,18 @@ impl AdamW {
             }
             self.updates += 1;
             let [first, second] = betas.map(|beta| 1.0 - beta.powf(self.updates as f64));
-            let update = Update {
-                clip: if max_grad_norm > 0.0 { (max_grad_norm / (norm + 1e-6)).min(1.0) as f32 } else { 1.0 },
-                decay: (1.0 - learning_rate * weight_decay) as f32,
-                rates: betas.map(|beta| (1.0 - beta) as f32),
-                step_size: (learning_rate / first) as f32,
-                correction: second.sqrt().recip() as f32,
-                epsilon: epsilon as f32,
-            };
+            let clip =
+                if max_grad_norm > 0.0 { (max_grad_norm / (norm + 1e-6)).min(1.0) as f32 } else { 1.0 };
             for (parameter, (_, moments)) in parameters.iter_mut().zip(&self.moments) {
-                let update =
-                    if parameter.value.rank() > 1 { update } else { Update { decay: 1.0, ..update } };
+                let rate = parameter.learning_rate.unwrap_or(learning_rate);
+                let update = Update {
+                    clip,
+                    decay: if parameter.value.rank() > 1 { (1.0 - rate * weight_decay) as f32 } else { 1.0 },
+                    rates: betas.map(|beta| (1.0 - beta) as f32),
+                    step_size: (rate / first) as f32,
+                    correction: second.sqrt().recip() as f32,
+                    epsilon: epsilon as f32,
+                };
                 parameter.grad.iter().try_for_each(|grad| update.apply(&parameter.value, grad, moments))?;
                 parameter.refresh();
             }

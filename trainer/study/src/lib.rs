@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod eval;
+pub mod prm;
 pub mod problems;
 pub mod rows;
 pub mod run;

@@ -29,7 +29,7 @@ impl Head {
     }
 }
 
-pub(super) fn sigmoid(logit: f64) -> f64 {
+pub(crate) fn sigmoid(logit: f64) -> f64 {
     1.0 / (1.0 + (-logit).exp())
 }
 

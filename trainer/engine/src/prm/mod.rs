@@ -15,5 +15,8 @@ pub use checkpoint::{Checkpoint, Family, Source};
 pub use encoder::{Encoded, Encoder};
 pub use format::{Format, save};
 pub use head::Head;
+pub(crate) use head::sigmoid;
+pub(crate) use model::passes;
 pub use model::{BATCH_TOKENS, Prm, Steps};
+pub(crate) use scorer::Overlong;
 pub use scorer::{Device, PrmParams, PrmScorer};

@@ -66,7 +66,10 @@ pub(super) fn distinct(solutions: &[Encoded]) -> Vec<&Encoded> {
 }
 
 /// Cuts sorted solutions into runs whose prefix trees have up to `budget` tokens, or hold one solution.
-fn passes<'a>(sorted: &'a [&'a Encoded], budget: usize) -> impl Iterator<Item = &'a [&'a Encoded]> {
+pub(crate) fn passes<'a>(
+    sorted: &'a [&'a Encoded],
+    budget: usize,
+) -> impl Iterator<Item = &'a [&'a Encoded]> {
     let mut rows = sorted.first().map_or(0, |first| first.tokens.len());
     sorted.chunk_by(move |previous, next| {
         rows += next.tokens.len() - common_start([&previous.tokens[..], &next.tokens[..]]).len();

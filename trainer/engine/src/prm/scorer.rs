@@ -88,7 +88,7 @@ register!(scorer: PrmScorer);
 
 /// Counts the rollouts that a PRM could not read to their end.
 #[derive(Default)]
-pub(super) struct Overlong(AtomicUsize);
+pub(crate) struct Overlong(AtomicUsize);
 
 impl Overlong {
     pub fn count(&self, solutions: &[Encoded], context: usize) {

@@ -30,6 +30,8 @@ pub struct Decoder {
     norm: Norm,
     /// `None` if the output layer is the embedding, or was left out.
     head: Option<Parameter>,
+    /// Weights outside the decoder that are trained with it.
+    attached: Vec<Parameter>,
 }
 
 impl Architecture {

@@ -16,12 +16,14 @@ pub struct Parameter {
     pub value: Tensor,
     /// The gradient gathered since the last update; `None` if it is frozen.
     pub grad: Option<Tensor>,
+    /// A learning rate of its own, in place of the optimiser's.
+    pub learning_rate: Option<f64>,
     narrow: Arc<Narrow>,
 }
 
 impl Parameter {
     pub(super) fn frozen(name: String, value: Tensor) -> Self {
-        Self { name, value, grad: None, narrow: Arc::default() }
+        Self { name, value, grad: None, learning_rate: None, narrow: Arc::default() }
     }
 
     pub(super) fn unfreeze(&mut self) -> Result<()> {

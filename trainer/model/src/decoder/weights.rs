@@ -9,7 +9,7 @@ use super::layer::Layer;
 use super::parts::{Linear, Lora, Norm, Parameter};
 use crate::files::add_update;
 use crate::ops::adamw::sum_of_squares;
-use crate::{Architecture, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
+use crate::{Architecture, Dense, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
 
 impl Decoder {
     /// Loads a frozen model. An adapter folder is merged into its base model.
@@ -63,6 +63,7 @@ impl Decoder {
             layers: (0..architecture.layers).into_par_iter().map(layer).collect::<Result<_>>()?,
             norm: norm("model.norm".into(), hidden)?,
             head: untied.then(|| table("lm_head.weight")).transpose()?,
+            attached: Vec::new(),
             architecture,
             precision,
         })
@@ -104,6 +105,20 @@ impl Decoder {
         Ok(())
     }
 
+    /// Has the tensors of `layer`, which the caller computes, updated, saved and restored in place with the
+    /// trained weights. Returns the tensors in which the caller gathers their gradient.
+    pub fn attach(&mut self, module: &str, layer: &Dense) -> Result<Dense> {
+        let gradient = Dense { weight: layer.weight.zeros_like()?, bias: layer.bias.zeros_like()? };
+        for (name, value, grad) in
+            [("weight", &layer.weight, &gradient.weight), ("bias", &layer.bias, &gradient.bias)]
+        {
+            let mut parameter = Parameter::frozen(format!("{module}.{name}"), value.clone());
+            parameter.grad = Some(grad.clone());
+            self.attached.push(parameter);
+        }
+        Ok(gradient)
+    }
+
     /// Every weight by name, with any LoRA added to a copy of the weight that it adapts.
     pub fn merged_tensors(&self) -> Result<Vec<(String, Tensor)>> {
         let mut merged = self.share();
@@ -120,7 +135,7 @@ impl Decoder {
             .collect())
     }
 
-    /// Another decoder on the very same tensors.
+    /// Another decoder on the very same tensors, less the attached ones.
     fn share(&self) -> Self {
         Self {
             architecture: self.architecture.clone(),
@@ -129,6 +144,7 @@ impl Decoder {
             layers: self.layers.clone(),
             norm: self.norm.clone(),
             head: self.head.clone(),
+            attached: Vec::new(),
         }
     }
 
@@ -160,10 +176,10 @@ impl Decoder {
         Ok(squares.sum::<candle_core::Result<f64>>()?.is_finite())
     }
 
-    /// Replaces the trained weights with those of the same names in `files`.
+    /// Overwrites the trained weights with those of the same names in `files`.
     pub fn restore(&mut self, files: &TensorFiles) -> Result<()> {
         for parameter in self.trained() {
-            parameter.value = files.read(&parameter.name, parameter.value.dims())?;
+            parameter.value.slice_set(&files.read(&parameter.name, parameter.value.dims())?, 0, 0)?;
             parameter.refresh();
         }
         Ok(())
@@ -171,6 +187,11 @@ impl Decoder {
 
     fn parameters(&mut self) -> Vec<&mut Parameter> {
         let layers = self.layers.iter_mut().flat_map(Layer::parameters);
-        [&mut self.embedding, &mut self.norm.weight].into_iter().chain(&mut self.head).chain(layers).collect()
+        [&mut self.embedding, &mut self.norm.weight]
+            .into_iter()
+            .chain(&mut self.head)
+            .chain(layers)
+            .chain(&mut self.attached)
+            .collect()
     }
 }

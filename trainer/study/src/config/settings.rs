@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::eval::EvalConfig;
+use crate::prm::PrmConfig;
 use crate::problems::Source;
 
 const MAX_STEPS: usize = 10_000_000;
@@ -50,6 +51,8 @@ pub struct Config {
     pub loss: LossConfig,
     /// Evaluation.
     pub eval: EvalConfig,
+    /// Training and evaluating a PRM.
+    pub prm: PrmConfig,
     /// How rollouts become advantages.
     pub reward: RewardConfig,
 }
@@ -70,6 +73,7 @@ impl Default for Config {
             train: TrainConfig::default(),
             loss: LossConfig::default(),
             eval: EvalConfig::default(),
+            prm: PrmConfig::default(),
             reward: RewardConfig::default(),
         }
     }
@@ -317,6 +321,13 @@ pub struct TrainConfig {
     pub activation_gib: f64,
 }
 
+impl TrainConfig {
+    /// `activation_gib` in bytes.
+    pub fn activation_bytes(&self) -> usize {
+        (self.activation_gib * f64::from(1 << 30)) as usize
+    }
+}
+
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
@@ -403,6 +414,7 @@ impl Config {
         if self.eval.max_new_tokens > Some(MAX_TOKENS) {
             return refuse("eval.max_new_tokens", format!("must be at most {MAX_TOKENS}"));
         }
+        self.prm.check()?;
         self.eval.check()
     }
 }

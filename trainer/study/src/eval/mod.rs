@@ -7,7 +7,7 @@ mod config;
 mod folder;
 mod scores;
 pub mod statistics;
-mod vote;
+pub(crate) mod vote;
 
 pub use config::EvalConfig;
 pub use folder::{Conditions, EvalFolder, FolderError};

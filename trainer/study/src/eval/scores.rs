@@ -99,9 +99,8 @@ pub fn grade(
     })
 }
 
-fn group((Problem { problem, answer, columns }, completions): (&Problem, &Vec<Completion>)) -> Group {
-    let texts = completions.iter().map(|completion| &completion.text);
-    Group { columns: columns.clone(), ..Group::new(problem, answer, texts) }
+fn group((problem, completions): (&Problem, &Vec<Completion>)) -> Group {
+    problem.group(completions.iter().map(|completion| &completion.text))
 }
 
 /// The scores as aligned text in percent: a line per benchmark and, for several, their unweighted mean.

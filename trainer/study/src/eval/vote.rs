@@ -8,7 +8,7 @@ use progrs_core::{Group, Outcome, Pipeline, PipelineError, Verdict};
 ///
 /// The gold has no say in which answers are alike: one answer stands in for it, and the verifier grades the
 /// others against that.
-pub(super) fn majority(
+pub(crate) fn majority(
     pipeline: &Pipeline,
     group: &Group,
     votes: &[(&str, &Verdict)],

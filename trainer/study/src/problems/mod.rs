@@ -22,7 +22,7 @@ pub use hub::HubData;
 pub use layout::Mapping;
 pub use overlap::ProblemIndex;
 pub use presets::{PRESETS, Preset};
-use progrs_core::Columns;
+use progrs_core::{Columns, Group};
 pub use reader::Report;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -40,6 +40,13 @@ pub struct Problem {
     /// The row's other columns, which reach the reward components.
     #[serde(default, skip_serializing_if = "Columns::is_empty")]
     pub columns: Columns,
+}
+
+impl Problem {
+    /// The problem with these solutions of it, as the reward pipeline takes them.
+    pub fn group(&self, completions: impl IntoIterator<Item = impl Into<String>>) -> Group {
+        Group { columns: self.columns.clone(), ..Group::new(&self.problem, &self.answer, completions) }
+    }
 }
 
 /// The problems of one source, in its order. There is at least one.

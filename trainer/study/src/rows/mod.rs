@@ -15,6 +15,7 @@
 //! # Ok::<(), progrs_study::rows::RowError>(())
 //! ```
 
+mod cells;
 mod delimited;
 mod json;
 mod literal;
@@ -30,6 +31,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use cells::Cells;
 pub use row::{Cell, Fields, Place, Row, same_name};
 
 use self::delimited::Delimited;

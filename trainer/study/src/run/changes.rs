@@ -22,8 +22,15 @@ const FREE: &[&str] = &[
 ];
 
 /// Keys that only say where an input is, and how the name of that input's hash starts.
-const LOCATIONS: &[(&str, &str)] =
-    &[("model.id", "model"), ("model.revision", "model"), ("plugins", "plugin")];
+const LOCATIONS: &[(&str, &str)] = &[
+    ("model.id", "model"),
+    ("model.revision", "model"),
+    ("plugins", "plugin"),
+    ("prm.model", "prm.model"),
+    ("prm.revision", "prm.model"),
+    ("prm.train_file", "prm.train_file"),
+    ("prm.eval_file", "prm.eval_file"),
+];
 
 /// Keys of which the same holds for the paths inside them.
 const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "benchmark")];

@@ -2,9 +2,17 @@
 
 use std::borrow::Cow;
 
-use progrs::Columns;
-use progrs::study::rows::{Cell, Fields, Row, RowError};
+use progrs_core::{Columns, Group};
 use serde::de::DeserializeOwned;
+
+use super::{Cell, Fields, Row, RowError};
+
+const PROBLEM: &[&str] = &["problem", "question"];
+const ANSWER: &[&str] = &["answer", "gold"];
+const COMPLETIONS: &[&str] = &["completions", "responses"];
+
+/// Far above any real penalty, and far below where a group's variance would overflow.
+const MAX_PENALTY: f64 = 1e6;
 
 /// The cells of a row that have not been taken yet. Methods take a column's names, the usual one first.
 pub struct Cells<'a> {
@@ -13,17 +21,28 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
+    /// The columns that [`into_group`](Self::into_group) looks for.
+    pub const GROUP: &'static [&'static str] =
+        &["problem", "question", "answer", "gold", "completions", "responses", "scores"];
+
+    /// All of a row's cells.
     pub fn new(row: Row<'a>) -> Result<Self, RowError> {
         Ok(Self { row, fields: row.fields()? })
     }
 
+    /// An error that names the row's file and place.
     pub fn error(&self, message: String) -> RowError {
         self.row.error(message)
     }
 
+    /// Whether the row has this column, and it has not been taken.
+    pub fn has(&self, names: &[&str]) -> bool {
+        self.position(names).is_some()
+    }
+
     /// Refuses a row that lacks one of these columns.
     pub fn require(&self, columns: &[&[&str]]) -> Result<(), RowError> {
-        let Some(names) = columns.iter().find(|names| self.position(names).is_none()) else { return Ok(()) };
+        let Some(names) = columns.iter().find(|names| !self.has(names)) else { return Ok(()) };
         let present: Vec<String> =
             self.fields.0.iter().take(50).map(|(name, _)| format!("`{name:.60}`")).collect();
         let present = if present.is_empty() { "no fields".into() } else { present.join(", ") };
@@ -50,11 +69,41 @@ impl<'a> Cells<'a> {
         self.items(&name, cell.nested().as_deref().map_or(cell, Cell))
     }
 
-    /// Numbers in lists, which CSV holds as text. `None` if the cell is null, empty or absent.
+    /// Numbers or booleans in lists, which CSV holds as text. `None` if the cell is null, empty or absent.
     pub fn numbers<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, RowError> {
         let Some((name, cell)) = self.take(&[name]) else { return Ok(None) };
-        let json = cell.text().unwrap_or(cell.0.get().into());
+        let json = cell.text().map_or(Cow::from(cell.0.get()), |text| text.to_ascii_lowercase().into());
         if json.trim().is_empty() { Ok(None) } else { self.parse(&name, &json).map(Some) }
+    }
+
+    /// The cells that are left, as a problem with its answer, its completions and any scores of theirs.
+    pub fn into_group(mut self) -> Result<Group, RowError> {
+        self.require(&[ANSWER, COMPLETIONS])?;
+        let (problem, answer, completions) =
+            (self.text(PROBLEM)?, self.gold(ANSWER)?, self.texts(COMPLETIONS)?);
+        let scores: Option<Vec<Option<Vec<f64>>>> = self.numbers("scores")?;
+        let penalties: Vec<f64> = self.numbers("penalties")?.unwrap_or_default();
+        let count = completions.len();
+        let lengths = [
+            ("scores", scores.as_ref().map(Vec::len)),
+            ("penalties", Some(penalties.len()).filter(|&n| n > 0)),
+        ];
+        if let Some((name, Some(found))) =
+            lengths.into_iter().find(|(_, found)| found.is_some_and(|n| n != count))
+        {
+            return Err(self.error(format!("`{name}` has {found} items, but `completions` has {count}")));
+        }
+        if let Some(index) = penalties.iter().position(|penalty| penalty.abs() > MAX_PENALTY) {
+            return Err(
+                self.error(format!("`penalties[{index}]` must be from -{MAX_PENALTY} to {MAX_PENALTY}"))
+            );
+        }
+        // A null is a rollout that was excluded when it was recorded, and NaN makes it fail again.
+        let fill = |scores: Vec<Option<_>>| {
+            scores.into_iter().map(|p| p.unwrap_or_else(|| vec![f64::NAN])).collect()
+        };
+        let scores = scores.map(fill);
+        Ok(Group { problem, answer, completions, scores, penalties, columns: self.into_columns()? })
     }
 
     /// All the cells that are left.

@@ -1,0 +1,140 @@
+//! Showing what the engine is doing: a bar on a terminal, and log lines without one.
+
+use std::path::Path;
+use std::sync::{Mutex, OnceLock};
+
+use indicatif::ProgressBar;
+use progrs::engine::{self, Ending, Event, Job, Metrics, Monitor, Stage};
+
+use crate::interrupt::Interrupt;
+use crate::terminal;
+
+/// Follows a run in `dir` to its end, and has a signal save and stop it.
+pub fn of_training(
+    job: &Job,
+    dir: &Path,
+    train: impl FnOnce(&dyn Monitor) -> engine::Result<Ending>,
+) -> anyhow::Result<()> {
+    let progress = Training { job, bar: Mutex::new(None), interrupt: Interrupt::default() };
+    let ending = train(&progress);
+    progress.with_bar(|bar, _| bar.finish_and_clear());
+    let model = dir.join("model");
+    match ending? {
+        Ending::Finished => tracing::info!("finished; the model is in {}", model.display()),
+        Ending::AlreadyFinished => tracing::info!(
+            "this run is already finished, and its model is in {}; raise train.steps to go on, or choose another --out",
+            model.display()
+        ),
+        Ending::Stopped(step) => {
+            tracing::info!("stopped after step {step}; the same command resumes");
+            progress.interrupt.exit();
+        }
+    }
+    Ok(())
+}
+
+/// Follows work that only samples.
+pub fn of_sampling<T>(sample: impl FnOnce(&dyn Monitor) -> T) -> T {
+    let progress = Sampling::default();
+    let result = sample(&progress);
+    progress.0.get().inspect(|bar| bar.finish_and_clear());
+    result
+}
+
+struct Training<'a> {
+    job: &'a Job,
+    /// The bar of the current stage, once one has started, and the last step's summary.
+    bar: Mutex<Option<(ProgressBar, String)>>,
+    interrupt: Interrupt,
+}
+
+impl Training<'_> {
+    fn with_bar(&self, draw: impl FnOnce(&ProgressBar, &mut String)) {
+        if let Ok(Some((bar, summary))) = self.bar.lock().as_deref_mut() {
+            draw(bar, summary);
+        }
+    }
+
+    fn start(&self, stage: Stage, dir: &Path, done: usize, steps: usize) {
+        let (config, instructions) = (&self.job.config, progrs::model::instruction_set());
+        let (doing, model) = match stage {
+            Stage::Policy => ("training", &*config.model.id),
+            Stage::Labels => ("labelling", "the policy's solutions"),
+            Stage::Prm => ("training", "the PRM"),
+        };
+        let verb = if done == 0 { doing.into() } else { format!("resuming after step {done}:") };
+        let (precision, threads) = (self.job.precision(), rayon::current_num_threads());
+        tracing::info!(
+            "{verb} {model} in {} ({precision:?}, {instructions}, {threads} threads)",
+            dir.display()
+        );
+        self.with_bar(|bar, _| bar.finish_and_clear());
+        let bar = terminal::progress_bar("step", steps as u64).with_position(done as u64);
+        bar.reset_eta();
+        let is_first = self.bar.lock().is_ok_and(|mut slot| slot.replace((bar, String::new())).is_none());
+        // Until now there was nothing to save, and a signal simply ended the process.
+        if is_first && let Err(error) = self.interrupt.catch() {
+            tracing::warn!("Ctrl-C will stop without saving: {error}");
+        }
+    }
+
+    fn advance(&self, text: String) {
+        self.with_bar(|bar, summary| {
+            *summary = text;
+            bar.inc(1);
+            if bar.is_hidden() {
+                tracing::info!("step {}/{}: {summary}", bar.position(), bar.length().unwrap_or(0));
+            }
+        });
+    }
+}
+
+impl Monitor for Training<'_> {
+    fn observe(&self, event: Event) {
+        let show =
+            |doing: String| self.with_bar(|bar, summary| bar.set_message(format!("{summary} {doing}")));
+        match event {
+            Event::Started { stage, dir, done, steps } => self.start(stage, dir, done, steps),
+            Event::Sampled { done, total } => show(format!("(sampled {done}/{total})")),
+            Event::Updated { done, total } => show(format!("(update {}/{total})", done + 1)),
+            Event::Step(metrics) => self.advance(summarise(metrics)),
+            Event::Labelled(metrics) => self.advance(format!(
+                "{} of {} solutions right, {} continuations",
+                metrics.right, metrics.solutions, metrics.continuations
+            )),
+            Event::Fitted(metrics) => self.advance(format!("{} {:.4}", metrics.objective, metrics.loss)),
+            _ => {}
+        }
+    }
+
+    fn should_stop(&self) -> bool {
+        self.interrupt.is_requested()
+    }
+}
+
+fn summarise(metrics: &Metrics) -> String {
+    let rate = metrics.sampled_tokens as f64 / metrics.step_seconds;
+    match metrics.accuracy.zip(metrics.mean_length) {
+        Some((accuracy, length)) => {
+            format!("accuracy {:.0}%, length {length:.0}, {rate:.0} tokens/s", 100.0 * accuracy)
+        }
+        None => format!("every rollout excluded, {rate:.0} tokens/s"),
+    }
+}
+
+/// A bar that appears once there is something to sample. Without a terminal, a log line for each tenth.
+#[derive(Default)]
+struct Sampling(OnceLock<ProgressBar>);
+
+impl Monitor for Sampling {
+    fn observe(&self, event: Event) {
+        if let Event::Sampled { done, total } = event {
+            let bar = self.0.get_or_init(|| terminal::progress_bar("sampling", total as u64));
+            if bar.is_hidden() && 10 * done / total > 10 * bar.position() as usize / total {
+                tracing::info!("sampled {done} of {total} completions");
+            }
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Fitting a PRM to labelled steps.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::time::Instant;
+
+use candle_core::{DType, Device, Tensor};
+use progrs_core::Pipeline;
+use progrs_model::{Batch, Decoder, Dense, ModelFiles};
+use progrs_study::Config;
+use progrs_study::prm::{Report, Solutions, Stepwise};
+use progrs_study::run::{Checkpoint, Log, RunFolder};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Objective;
+use super::judge::Quantiles;
+use crate::course::Course;
+use crate::monitor::proceed;
+use crate::optimizer::{Optimizer, check_finite, learning_rate};
+use crate::order::Order;
+use crate::prm::{self, Encoded, Encoder, Format, Head, Prm, passes};
+use crate::{Error, Event, Job, Monitor, Result, Stage};
+
+const HEAD: &str = "score";
+
+/// What one update of a PRM did.
+#[derive(Clone, Debug, Serialize)]
+pub struct FitMetrics {
+    /// From 1.
+    pub step: usize,
+    /// Its wall time.
+    pub step_seconds: f64,
+    /// Which loss it used.
+    pub objective: Objective,
+    /// The mean over the labels and the heads.
+    pub loss: f64,
+    /// The gradient's norm before clipping.
+    pub grad_norm: f64,
+    /// The learning rate of all but the heads.
+    pub learning_rate: f64,
+    /// The passes over the data so far.
+    pub epochs: f64,
+    /// The labelled steps that were trained on.
+    pub labels: usize,
+    /// Those that were not, because they end past the PRM's context.
+    pub unread_labels: usize,
+    /// The tokens that were computed.
+    pub tokens: usize,
+}
+
+/// The solutions that have labels, in groups of one problem and up to `rollout.group_size` solutions. There is
+/// at least one.
+pub(super) fn groups(solutions: &Solutions, config: &Config) -> Result<Vec<Vec<Stepwise>>> {
+    let (mut groups, mut open) = (Vec::<Vec<Stepwise>>::new(), BTreeMap::new());
+    let all = solutions.as_steps(&config.reward.step_separator);
+    let unlabelled =
+        all.iter().filter(|solution| solution.labels.is_empty() && !solution.steps.is_empty()).count();
+    for solution in all.into_iter().filter(|solution| !solution.labels.is_empty()) {
+        match open.get(&solution.problem).and_then(|&at: &usize| groups.get_mut(at)) {
+            Some(group) if group.len() < config.rollout.group_size => group.push(solution),
+            _ => {
+                open.insert(solution.problem.clone(), groups.len());
+                groups.push(vec![solution]);
+            }
+        }
+    }
+    if groups.is_empty() {
+        return Err(Error::Invalid(format!(
+            "{}: no step has a label, so there is nothing to train on",
+            solutions.name
+        )));
+    }
+    if unlabelled > 0 {
+        tracing::warn!("{}: {unlabelled} solutions have no `labels`, and are left out", solutions.name);
+    }
+    Ok(groups)
+}
+
+/// A PRM, and all that changes and judges it.
+pub(super) struct Fit<'a> {
+    config: &'a Config,
+    base: ModelFiles,
+    prm: Prm,
+    head_gradient: Dense,
+    optimizer: Optimizer,
+    groups: Vec<Vec<Stepwise>>,
+    order: Order,
+    held_out: Vec<Solutions>,
+    /// The config's pipeline with the `recorded` scorer.
+    recorded: Pipeline,
+}
+
+fn format(config: &Config) -> Format {
+    Format { quantiles: config.prm.quantiles.clone(), step_separator: config.reward.step_separator.clone() }
+}
+
+impl<'a> Fit<'a> {
+    /// Starts from the language model `base` under heads of zeros, or from a checkpoint.
+    pub fn new(
+        job: &'a Job,
+        base: ModelFiles,
+        groups: Vec<Vec<Stepwise>>,
+        held_out: Vec<Solutions>,
+        recorded: Pipeline,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Self> {
+        let (config, base) = (&job.config, base.with_head(&[]));
+        let trained: HashSet<_> = groups.iter().map(|group| &group[0].problem).collect();
+        for Solutions { name, groups, stepwise, .. } in &held_out {
+            let mut problems =
+                groups.iter().map(|g| &g.group.problem).chain(stepwise.iter().map(|s| &s.problem));
+            if problems.any(|problem| trained.contains(problem)) {
+                tracing::warn!(
+                    "{name} has problems that the PRM is trained on, so its figures will be too good"
+                );
+            }
+        }
+        let mut decoder = Decoder::load(&base, job.precision())?;
+        match job.lora() {
+            Some(spec) => decoder.add_lora(&spec, config.seed)?,
+            None => decoder.train_all()?,
+        }
+        let (heads, architecture) = (config.prm.quantiles.len(), decoder.architecture().clone());
+        let zeros = |shape: &[usize]| {
+            Tensor::zeros(shape, DType::F32, &Device::Cpu).map_err(progrs_model::Error::from)
+        };
+        let output = Dense { weight: zeros(&[heads, architecture.hidden_size])?, bias: zeros(&[heads])? };
+        let head_gradient = decoder.attach(HEAD, &output)?;
+        let optimizer = Optimizer::new(&mut decoder, checkpoint, 1)?;
+        let encoder = Encoder::for_format(&base, &format(config), architecture.max_positions)?;
+        let prm = Prm::new(encoder, decoder, Head { hidden: None, output });
+        let order = Order::new(groups.len(), config.data.shuffle.then_some(config.seed));
+        Ok(Self { config, base, prm, head_gradient, optimizer, groups, order, held_out, recorded })
+    }
+
+    /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
+    fn backward(
+        prm: &mut Prm,
+        head_gradient: &Dense,
+        batch: &[(Encoded, &[f64])],
+        config: &Config,
+        metrics: &mut FitMetrics,
+        monitor: &dyn Monitor,
+    ) -> Result<()> {
+        let (Prm { decoder, head, .. }, levels) = (prm, &config.prm.quantiles);
+        let solutions: Vec<_> =
+            batch.iter().map(|(solution, _)| solution).filter(|s| !s.marks.is_empty()).collect();
+        let labels: Vec<f64> =
+            batch.iter().flat_map(|(s, labels)| &labels[..s.marks.len()]).copied().collect();
+        metrics.labels = labels.len();
+        metrics.unread_labels = batch.iter().map(|(solution, _)| solution.unread).sum();
+        let (weight, mut labels) = (1.0 / (labels.len() * levels.len()) as f64, labels.into_iter());
+        let passes: Vec<_> = passes(&solutions, config.train.micro_batch_tokens).collect();
+        for (done, pass) in passes.iter().enumerate() {
+            monitor.observe(Event::Updated { done, total: passes.len() });
+            proceed(monitor)?;
+            let packed = Batch::marked(&pass.iter().map(|solution| solution.marked()).collect::<Vec<_>>())?;
+            metrics.tokens += packed.rows();
+            decoder.backward_states(&packed, config.train.activation_bytes(), |states| {
+                let (logits, mut slopes) = (head.output.forward(states)?, Vec::new());
+                for (row, label) in logits.to_vec2::<f32>()?.into_iter().zip(&mut labels) {
+                    for (logit, &level) in row.into_iter().zip(levels) {
+                        let (loss, slope) = metrics.objective.term(level, logit.into(), label);
+                        metrics.loss += loss * weight;
+                        slopes.push((slope * weight) as f32);
+                    }
+                }
+                head.output.backward(
+                    states,
+                    &Tensor::from_vec(slopes, logits.shape(), &Device::Cpu)?,
+                    head_gradient,
+                )
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Course for Fit<'_> {
+    const STAGE: Stage = Stage::Prm;
+
+    fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
+        let (Self { config, prm, head_gradient, optimizer, groups, order, .. }, start) =
+            (self, Instant::now());
+        let count = config.prm.batch_size;
+        let mut batch = Vec::new();
+        for Stepwise { problem, steps, labels, .. } in
+            (drawn..drawn + count).flat_map(|at| &groups[order.at(at)])
+        {
+            batch.push((prm.encoder.encode(problem, &steps[..labels.len()])?, &labels[..]));
+        }
+        // Neighbours share a pass, and what they start with is computed once.
+        batch.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let mut metrics = FitMetrics {
+            step,
+            step_seconds: 0.0,
+            objective: Objective::at(config, step),
+            loss: 0.0,
+            grad_norm: 0.0,
+            learning_rate: learning_rate(&config.train, config.train.learning_rate, step),
+            epochs: (drawn + count) as f64 / groups.len() as f64,
+            labels: 0,
+            unread_labels: 0,
+            tokens: 0,
+        };
+        Self::backward(prm, head_gradient, &batch, config, &mut metrics, monitor)?;
+        for parameter in
+            prm.decoder.trained().into_iter().filter(|parameter| parameter.name.starts_with(HEAD))
+        {
+            parameter.learning_rate = Some(learning_rate(&config.train, config.prm.head_learning_rate, step));
+        }
+        metrics.grad_norm =
+            optimizer.step(&mut prm.decoder, &config.train, metrics.learning_rate, metrics.loss)?;
+        metrics.step_seconds = start.elapsed().as_secs_f64();
+        run.append(Log::Metrics, &metrics)?;
+        monitor.observe(Event::Fitted(&metrics));
+        Ok(count)
+    }
+
+    fn evaluate(&mut self, step: usize, monitor: &dyn Monitor) -> Result<Vec<Value>> {
+        #[derive(Serialize)]
+        struct Line {
+            step: usize,
+            #[serde(flatten)]
+            report: Report,
+        }
+        let levels = &self.config.prm.quantiles;
+        let quantiles =
+            Quantiles { levels: levels.clone(), column: levels.partition_point(|&level| level < 0.5) };
+        let line = |solutions: &mut Solutions| {
+            let report = quantiles.report(&self.prm, &self.recorded, solutions, self.config, monitor)?;
+            tracing::info!("step {step}: {report}");
+            Ok(json!(Line { step, report }))
+        };
+        self.held_out.iter_mut().map(line).collect()
+    }
+
+    fn check(&mut self) -> Result<()> {
+        check_finite(&mut self.prm.decoder)
+    }
+
+    fn save_state(&mut self, dir: &Path) -> Result<()> {
+        self.optimizer.save(&mut self.prm.decoder, dir)
+    }
+
+    fn finish(&mut self, step: usize, run: &mut RunFolder) -> Result<()> {
+        let Self { config, base, prm: Prm { decoder, head, .. }, .. } = self;
+        Ok(run.save_model(step, |dir| Ok(prm::save(dir, base, &format(config), decoder, &head.output)?))?)
+    }
+}
