@@ -38,7 +38,7 @@ WORKLOADS = {
 }
 # Tells which of TRL's dtypes is the faster here. Without bf16 instructions, bf16 is too slow for more.
 PROBE = Workload(prompts=1, group=2, tokens=8, steps=2)
-EVAL = {"prompts": 96, "batch": 32, "tokens": 256}
+EVAL = {"prompts": 64, "batch": 32, "tokens": 256}
 
 
 def run(command: Sequence[object]) -> tuple[str, float]:

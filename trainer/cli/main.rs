@@ -64,6 +64,9 @@ impl Command {
 
 fn main() -> ExitCode {
     progrs::sdk::host::serve_if_child();
+    // Each pass frees what the next needs again. Handing it back to the system in between would cost a
+    // training step page faults on all of its activations.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     let Cli { command } = Cli::parse();
     terminal::start_logging();
     // Standard output is reserved before any plugin can load.
