@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import mean
 
 BENCHES = Path(__file__).resolve().parent
+PROGRS = BENCHES.parent / "target/release/progrs"
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class Bench:
         out, memory = self.peer("trl_step.py", {**asdict(workload), "dtype": dtype})
         return mean(json.loads(out)["step_seconds"]), memory
 
-    def step_row(self, name: str, workload: Workload, dtype: str) -> str:
-        theirs, their_memory = self.trl_step(workload, dtype)
+    def our_steps(self, workload: Workload) -> tuple[list[dict[str, float]], float]:
+        """Each step's metrics, and the peak memory."""
         settings = {
             "model.id": workload.model,
             "data.train": str(self.problems),
@@ -89,7 +90,12 @@ class Bench:
         if any(
             step["trained_tokens"] != workload.prompts * workload.group * workload.tokens for step in steps
         ):
-            sys.exit(f"{name}: not every token was trained")
+            sys.exit(f"{workload}: not every token was trained")
+        return steps, memory
+
+    def step_row(self, name: str, workload: Workload, dtype: str) -> str:
+        theirs, their_memory = self.trl_step(workload, dtype)
+        steps, memory = self.our_steps(workload)
         ours, *phases = (
             mean(step[f"{p}_seconds"] for step in steps) for p in ("step", "sample", "gradient", "optimizer")
         )
@@ -125,7 +131,7 @@ def main() -> None:
     parser.add_argument(
         "--dtype", choices=["bfloat16", "float32"], help="the peers'; by default the faster here"
     )
-    parser.add_argument("--progrs", type=Path, default=BENCHES.parent / "target/release/progrs")
+    parser.add_argument("--progrs", type=Path, default=PROGRS)
     args = parser.parse_args()
     bench, dtype = Bench(args.progrs, args.problems.resolve()), args.dtype
 
