@@ -8,6 +8,7 @@
 //! - Every step is charged to a budget of work. No clock is read, so a verdict is a function of the two texts.
 
 mod compare;
+mod echo;
 mod eval;
 mod lex;
 mod node;
@@ -264,7 +265,19 @@ fn is_prose(text: &str) -> bool {
 
 impl OutcomeVerifier for Math {
     fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
-        Ok(rollouts.iter().map(|rollout| Ok(self.grade(rollout.answer, rollout.completion))).collect())
+        let grade = |rollout: &Rollout| {
+            let verdict = self.grade(rollout.answer, rollout.completion);
+            let copied = |answer: &str| {
+                integer(answer).is_none()
+                    && integer(&Self::gold_answer(rollout.answer)).is_some()
+                    && echo::copies_calculation(rollout.problem, answer)
+            };
+            match verdict.is_correct() && verdict.extracted.as_deref().is_some_and(copied) {
+                true => Verdict { outcome: Outcome::Wrong, reason: "copied from the problem".into(), ..verdict },
+                false => verdict,
+            }
+        };
+        Ok(rollouts.iter().map(grade).map(Ok).collect())
     }
 }
 
