@@ -5,6 +5,7 @@ mod data;
 mod eval;
 mod golds;
 mod plugins;
+mod prm;
 mod prm_eval;
 mod score;
 mod support;

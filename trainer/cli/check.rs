@@ -5,6 +5,7 @@ use std::path::Path;
 
 use progrs::engine::Job;
 use progrs::engine::check::{Check, SetCheck};
+use progrs::engine::prm::Plan;
 use progrs::{Kind, RewardConfig};
 
 use crate::config_args::ConfigArgs;
@@ -33,7 +34,9 @@ impl Args {
             model.max_positions,
             reward(&job.config.reward),
         );
-        report += &findings(&Check::of(job)?);
+        let prm = Plan::of(&job.config.reward)?;
+        report.extend(prm.as_ref().map(describe_prm));
+        report += &findings(&Check::of(job, prm.as_ref())?);
         let written = crate::terminal::output()?.write_all(report.as_bytes());
         trainable?;
         Ok(written?)
@@ -44,6 +47,13 @@ fn reward(config: &RewardConfig) -> String {
     let used = Kind::ALL.into_iter().filter(|&kind| kind == Kind::Verifier || config.runs_scorer());
     let components: String = used.map(|kind| format!("{kind} {}, ", config.component(kind).name)).collect();
     format!("{components}lambda_prm {}", config.lambda_prm)
+}
+
+fn describe_prm(Plan { model, checkpoint, quantile, memory }: &Plan) -> String {
+    let quantile = quantile.map_or(String::new(), |level| format!(", quantile {level}"));
+    let place = if memory.is_none() { ", on a server that was not asked" } else { "" };
+    let (family, context) = (checkpoint.family, checkpoint.encoder.context());
+    format!("PRM        {model}: family {family}{quantile}, up to {context} tokens{place}\n")
 }
 
 fn findings(check: &Check) -> String {
@@ -59,9 +69,10 @@ fn findings(check: &Check) -> String {
     lines.extend(check.training_memory.map(|memory| {
         let [weights, optimizer, sampling, update] =
             [memory.weights, memory.optimizer, memory.sampling, memory.update].map(gib);
+        let prm = if memory.prm > 0 { format!(", PRM {}", gib(memory.prm)) } else { String::new() };
         format!(
-            "memory     about {} to train: weights {weights}, gradients and optimiser {optimizer}, and the larger \
-             of sampling {sampling} and updating {update}",
+            "memory     about {} to train: weights {weights}{prm}, gradients and optimiser {optimizer}, and the \
+             larger of sampling {sampling} and updating {update}",
             gib(memory.training())
         )
     }));

@@ -7,6 +7,7 @@ use progrs_study::problems::{Problem, ProblemIndex, ProblemSet};
 use rayon::prelude::*;
 
 use crate::memory::Estimate;
+use crate::prm::Plan;
 use crate::{Job, Result, eval};
 
 /// A job's problems as the model and the verifier will meet them, and the memory that it needs.
@@ -50,7 +51,8 @@ pub struct Finding {
 
 impl Check {
     /// Renders and tokenises every prompt, reads every gold, and looks for training problems in the benchmarks.
-    pub fn of(job: Job) -> Result<Self> {
+    /// `prm` is the plan of the job's PRM, if it has one.
+    pub fn of(job: Job, prm: Option<&Plan>) -> Result<Self> {
         let train = job.problems.as_ref().map(|set| check_training(&job, set)).transpose()?;
         let trained = ProblemIndex::new(job.problems.as_ref().map_or(&[], |set| &set.problems));
         let benchmarks = job.benchmarks.iter().map(|set| check_benchmark(&job, set, &trained));
@@ -63,7 +65,8 @@ impl Check {
             .iter()
             .flat_map(|set| &set.prompt_tokens)
             .filter(|&&tokens| tokens <= job.max_prompt_tokens());
-        let training_memory = drawn.max().map(|&longest| Estimate::of(&job, longest));
+        let prm = prm.and_then(|prm| prm.memory).unwrap_or(0);
+        let training_memory = drawn.max().map(|&longest| Estimate { prm, ..Estimate::of(&job, longest) });
         let asked =
             benchmarks.iter().flat_map(|set| &set.prompt_tokens).filter(|&&tokens| eval::fits(&job, tokens));
         let evaluation_memory = asked.max().map(|&longest| {

@@ -6,6 +6,7 @@ use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling, has_
 use progrs_study::problems::ProblemSet;
 use progrs_study::{Config, config};
 
+use crate::prm::Plan;
 use crate::{Error, Prompter, Result};
 
 /// A config, with its model found and its problems read.
@@ -114,6 +115,14 @@ impl Job {
         hashes.extend(self.problems.iter().map(|set| ("data".into(), set.hash.clone())));
         hashes
             .extend(self.benchmarks.iter().map(|set| (format!("benchmark {}", set.name), set.hash.clone())));
+        Ok(hashes)
+    }
+
+    /// Those, and the hash of any PRM that the scorer loads.
+    pub(crate) fn training_fingerprints(&self) -> Result<BTreeMap<String, String>> {
+        let prm = Plan::of(&self.config.reward)?;
+        let mut hashes = self.fingerprints()?;
+        hashes.extend(prm.map(|prm| prm.fingerprint()).transpose()?.flatten());
         Ok(hashes)
     }
 }

@@ -42,6 +42,8 @@ pub struct Metrics {
     pub dropped_groups: usize,
     /// The problems that were passed over because their prompts are too long.
     pub skipped_prompts: usize,
+    /// The rollouts that were longer than the PRM's context, and whose steps past it scored 0.
+    pub prm_overlong: usize,
     /// What the updates did.
     #[serde(flatten)]
     pub update: UpdateMetrics,
@@ -90,6 +92,7 @@ impl Metrics {
             bad_gold: scored().filter(|s| s.assessment.verdict.outcome == Outcome::BadGold).count(),
             dropped_groups: rollouts.episodes.len() - rollouts.trained().count(),
             skipped_prompts: rollouts.skipped,
+            prm_overlong: rollouts.overlong,
             update,
             sample_seconds: rollouts.sample_seconds,
             reward_seconds: rollouts.reward_seconds,

@@ -53,6 +53,8 @@ pub(crate) struct Rollouts {
     pub episodes: Vec<Episode>,
     /// Problems that were passed over because their prompts are too long.
     pub skipped: usize,
+    /// Rollouts that the scorer could not read to their end.
+    pub overlong: usize,
     pub sample_seconds: f64,
     pub reward_seconds: f64,
 }
@@ -125,7 +127,8 @@ impl<'a> Collector<'a> {
             let start = Instant::now();
             let groups: Vec<_> =
                 prompts.iter().zip(&completions).map(|((problem, _), c)| self.group(problem, c)).collect();
-            let scored = pipeline.score_all(&groups)?;
+            let (earlier, scored) = (pipeline.overlong(), pipeline.score_all(&groups)?);
+            rollouts.overlong += pipeline.overlong() - earlier;
             for ((((_, prompt), completions), group), scored) in
                 prompts.into_iter().zip(completions).zip(groups).zip(scored)
             {

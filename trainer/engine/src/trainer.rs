@@ -23,7 +23,7 @@ pub fn train(
     monitor: &dyn Monitor,
 ) -> Result<Ending> {
     let problems = job.trainable()?;
-    let run = RunFolder::open(dir, &job.config, job.fingerprints()?)?;
+    let run = RunFolder::open(dir, &job.config, job.training_fingerprints()?)?;
     if run.finished_at() == Some(job.config.train.steps) {
         return Ok(Ending::AlreadyFinished);
     }

@@ -35,6 +35,13 @@ const LOCATIONS: &[(&str, &str)] = &[
 /// Keys of which the same holds for the paths inside them.
 const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "benchmark")];
 
+/// For the scorers that run a PRM: the parameters that say only how it is reached. The `prm` scorer's model
+/// is held to its hash instead.
+const FREE_PARAMS: &[(&str, &[&str])] = &[
+    ("prm", &["model", "revision", "base", "batch_tokens"]),
+    ("http", &["url", "api_key_env", "batch_size", "timeout_seconds", "retries"]),
+];
+
 /// A line for each difference that matters.
 pub(super) fn differences(old: &Manifest, new: &Manifest) -> Vec<String> {
     // Reading it as a config gives the keys of later releases their defaults.
@@ -61,7 +68,7 @@ struct Starts<'a> {
 
 impl Starts<'_> {
     fn compare(&self, key: &str, was: &Value, is: &Value, lines: &mut Vec<String>) {
-        if FREE.contains(&key) || self.is_hashed(key, LOCATIONS) {
+        if FREE.contains(&key) || self.is_free_param(key) || self.is_hashed(key, LOCATIONS) {
             return;
         }
         let mut descend = |name: &str, was, is| {
@@ -83,6 +90,13 @@ impl Starts<'_> {
                 lines.push(format!("{key} was {}, and is now {}", show(was), show(is)));
             }
         }
+    }
+
+    fn is_free_param(&self, key: &str) -> bool {
+        let scorer = &self.new.config["reward"]["scorer"]["type"];
+        key.strip_prefix("reward.scorer.").is_some_and(|param| {
+            FREE_PARAMS.iter().any(|(name, free)| scorer == name && free.contains(&param))
+        })
     }
 
     fn are_same(&self, key: &str, was: &Value, is: &Value) -> bool {
