@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::course::{Course, follow};
 use crate::learner::Learner;
-use crate::rollouts::Collector;
+use crate::rollouts::{Collector, Rollouts};
 use crate::{Ending, Event, Job, Metrics, Monitor, Result, Stage, eval};
 
 /// Trains `job` in the folder `dir`, or resumes the run that is there.
@@ -54,14 +54,7 @@ impl Course for Trainer<'_> {
             run.append(Log::Rollouts, &episode.record(step))?;
         }
         run.append(Log::Metrics, &metrics)?;
-        if let Some(failure) =
-            rollouts.episodes.iter().flat_map(|e| &e.scored.rollouts).find_map(|r| r.as_ref().err())
-        {
-            tracing::warn!(
-                "step {step} left out {} of its rollouts; the first because {failure}",
-                metrics.excluded
-            );
-        }
+        warn_of_omissions(&metrics, &rollouts);
         monitor.observe(Event::Step(&metrics));
         Ok(rollouts.drawn())
     }
@@ -80,5 +73,19 @@ impl Course for Trainer<'_> {
 
     fn finish(&mut self, step: usize, run: &mut RunFolder) -> Result<()> {
         Ok(run.save_model(step, |dir| Ok(self.learner.save_model(dir)?))?)
+    }
+}
+
+fn warn_of_omissions(metrics: &Metrics, rollouts: &Rollouts) {
+    let Metrics { step, excluded, skipped_prompts, bad_gold, .. } = *metrics;
+    let mut results = rollouts.episodes.iter().flat_map(|episode| &episode.scored.rollouts);
+    if let Some(failure) = results.find_map(|result| result.as_ref().err()) {
+        tracing::warn!("step {step} left out {excluded} of its rollouts; the first because {failure}");
+    }
+    if skipped_prompts > 0 {
+        tracing::warn!("step {step} passed over {skipped_prompts} prompts; see rollout.max_prompt_tokens");
+    }
+    if bad_gold > 0 {
+        tracing::warn!("step {step} has {bad_gold} rollouts whose gold cannot be read; see `progrs check`");
     }
 }
