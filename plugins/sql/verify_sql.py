@@ -45,7 +45,9 @@ def verify(rollout: dict[str, Any], max_steps: int) -> dict[str, Any]:
         try:
             database.executescript(script)
             database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-            database.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in READING else sqlite3.SQLITE_DENY)
+            database.set_authorizer(
+                lambda action, *_: sqlite3.SQLITE_OK if action in READING else sqlite3.SQLITE_DENY
+            )
             expected = run(database, rollout["answer"], max_steps)
         except (sqlite3.Error, ValueError) as error:
             return {"verdict": "bad_gold", "reason": str(error)}

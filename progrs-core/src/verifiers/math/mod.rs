@@ -273,7 +273,9 @@ impl OutcomeVerifier for Math {
                     && echo::copies_calculation(rollout.problem, answer)
             };
             match verdict.is_correct() && verdict.extracted.as_deref().is_some_and(copied) {
-                true => Verdict { outcome: Outcome::Wrong, reason: "copied from the problem".into(), ..verdict },
+                true => {
+                    Verdict { outcome: Outcome::Wrong, reason: "copied from the problem".into(), ..verdict }
+                }
                 false => verdict,
             }
         };
