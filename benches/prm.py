@@ -15,6 +15,7 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import torch
@@ -82,7 +83,7 @@ class Progrs:
         settings = {"scorer.type": "prm", "scorer.model": folder, "step_separator": JOINT}
         sets = [f"--set=reward.{key}={json.dumps(value)}" for key, value in settings.items()]
         self.child = subprocess.Popen(
-            [binary, "score", "-", *sets], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [binary, "score", "-", *sets], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         self.score(WARM_UP)
 
@@ -92,8 +93,9 @@ class Progrs:
             {"problem": group.problem, "answer": "0", "completions": [JOINT.join(s) for s in group.solutions]}
             for group in groups
         ]
-        self.child.stdin.write("".join(json.dumps(row) + "\n" for row in rows).encode())
-        self.child.stdin.flush()
+        # Many rows would fill both pipes if nothing were read until all were written.
+        text = "\n".join(map(json.dumps, rows))
+        Thread(target=print, args=[text], kwargs={"file": self.child.stdin, "flush": True}).start()
         return [scores for _ in rows for scores in json.loads(self.child.stdout.readline())["scores"]]
 
 
