@@ -55,10 +55,8 @@ static char take_letter(const settings *self, progrs_str *text) {
     progrs_str rest = *text = drop(*text, 1);
     /* "a" and "I" are also words: "the answer is a prime". */
     int may_be_word = (letter == 'A' || letter == 'I') && next == ' ' && is_word(at(rest, 1));
-    if (!may_be_word || take(&rest, " because") || take(&rest, " since") || take(&rest, " or ") || take(&rest, " and ")) {
-        return letter;
-    }
-    return NO_CHOICE;
+    int goes_on = take(&rest, " because") || take(&rest, " since") || take(&rest, " or ") || take(&rest, " and ");
+    return !may_be_word || goes_on ? letter : NO_CHOICE;
 }
 
 /* The choice that `text` starts with. "B or C" is no choice, or hedging would pay. */

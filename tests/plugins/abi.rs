@@ -55,7 +55,9 @@ fn the_header_has_rusts_layout_and_constants() {
         constants.map(|(name, value)| (format!("PROGRS_{name}"), value as usize)).into(),
         layout! { "progrs_str", Str { ptr, len } },
         layout! { "progrs_scores", Scores { ptr, len } },
-        layout! { "progrs_rollout", Rollout { size, problem, answer, completion, columns, steps, step_count, recorded } },
+        layout! { "progrs_rollout", Rollout {
+            size, problem, answer, completion, columns, steps, step_count, recorded
+        } },
         layout! { "progrs_host", Host {
             size, context, log_level, fail, fail_rollout, explain, step_scores, accept_params, refuse_param, log,
             json_number, json_text

@@ -1,6 +1,7 @@
 //! `progrs plugin check`, and the example plugins under it.
 
 use super::*;
+use crate::support::json_lines;
 
 #[test]
 fn each_kind_of_fault_fails_its_check() {
@@ -75,11 +76,39 @@ fn the_countdown_example_conforms() {
     assert_agrees(&sandbox, "countdown", &[&rust_plugin("countdown")]);
     let without_cases = sandbox.run(&["plugin", "check", &rust_plugin("countdown")]).succeeds();
     assert_says(&without_cases.stdout, &["skipped", "no `numbers` column"]);
-    let sets = [&*format!("plugins={}", rust_plugin("countdown"))];
-    succeed(
-        &mut sandbox
-            .configured(&["plugin", "list", "--config", &source("plugins/countdown/config.toml")], &sets),
+}
+
+#[test]
+fn countdowns_generator_holds_out_sets_of_numbers_and_every_problem_has_a_solution() {
+    let sandbox = Sandbox::new();
+    succeed(Command::new("python3").arg(source("plugins/countdown/generate.py")).arg(sandbox.path()));
+    let [train, test] = ["train.jsonl", "test.jsonl"]
+        .map(|file| json_lines(&std::fs::read_to_string(sandbox.path().join(file)).unwrap()));
+    let numbers = |row: &Value| serde_json::from_value::<[i64; 3]>(row["numbers"].clone()).unwrap();
+    let set = |row: &Value| {
+        let mut set = numbers(row);
+        set.sort();
+        set
+    };
+    assert!(
+        !test.is_empty() && test.iter().all(|held_out| train.iter().all(|row| set(row) != set(held_out)))
     );
+
+    let attempts = |row: &Value| {
+        let ([a, b, c], mut row) = (numbers(row), row.clone());
+        row["completions"] = json!([(1, 1), (1, -1), (-1, 1), (-1, -1)].map(|(p, q)| {
+            let sign = |sign| if sign > 0 { '+' } else { '-' };
+            format!("{a} {} {b} = {}\n{1} {} {c}", sign(p), a + p * b, sign(q))
+        }));
+        row
+    };
+    sandbox.write("groups.jsonl", lines(train.iter().chain(&test).map(attempts)));
+    let (config, plugins) =
+        (source("plugins/countdown/config.toml"), format!("plugins={}", rust_plugin("countdown")));
+    let scored =
+        succeed(&mut sandbox.configured(&["score", "groups.jsonl", "--config", &config], &[&plugins])).rows();
+    assert_eq!(scored.len(), train.len() + test.len());
+    assert!(scored.iter().all(|group| group["correct"].as_array().unwrap().contains(&json!(true))));
 }
 
 #[test]

@@ -26,7 +26,9 @@ fn verify(sandbox: &Sandbox, response: &str, sets: &[&str]) -> Output {
 #[test]
 fn a_script_serves_as_all_four_kinds() {
     let sandbox = project(&["verifier", "scorer", "coherence", "centering"]);
-    let row = json!({ "problem": "p", "answer": "8", "also": "é", "completions": ["é", "print"], "scores": [[1, 0.5], [0.75]] });
+    let row = json!({
+        "problem": "p", "answer": "8", "also": "é", "completions": ["é", "print"], "scores": [[1, 0.5], [0.75]]
+    });
     sandbox.write("groups.jsonl", lines([row]));
     let output = sandbox.run(&["score", "groups.jsonl", "--config", "project/c.toml"]).succeeds();
     let row = &output.rows()[0];

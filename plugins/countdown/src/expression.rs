@@ -120,7 +120,8 @@ mod tests {
 
         #[test]
         fn follows_precedence(a in -99..99i64, b in -99..99i64, c in 1..99i64) {
-            prop_assert_eq!(value(&format!("{a} - {b} * {c} - ({a} + {b}) / {c} * {c}")), Some((a - b * c - (a + b)).to_string()));
+            let text = format!("{a} - {b} * {c} - ({a} + {b}) / {c} * {c}");
+            prop_assert_eq!(value(&text), Some((a - b * c - (a + b)).to_string()));
         }
 
         #[test]

@@ -198,11 +198,12 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), ..Default::default() })]
 
         #[test]
         fn finite_numbers_survive_bit_for_bit(bits in prop::collection::vec(any::<u64>(), 0..32)) {
-            let scores: Vec<f64> = bits.into_iter().map(f64::from_bits).filter(|p| p.is_finite()).chain([-0.0]).collect();
+            let finite = bits.into_iter().map(f64::from_bits).filter(|p| p.is_finite());
+            let scores: Vec<f64> = finite.chain([-0.0]).collect();
             let line = encode_item(Ok(&scores)).to_string();
             let back = decode_scores(&serde_json::from_str(&line).unwrap()).unwrap();
             prop_assert!(back.iter().map(|p| p.to_bits()).eq(scores.iter().map(|p| p.to_bits())));
