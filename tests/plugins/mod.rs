@@ -90,7 +90,10 @@ impl Sandbox {
 
     /// Scores two groups: a harmless one, and then one of these completions, whose gold is `8`.
     fn score_completions(&self, completions: &[&str], sets: &[&str]) -> Output {
-        let row = |completions: &[&str]| json!({ "problem": "3 + 5", "answer": "8", "completions": completions, "scores": vec![[0.5]; completions.len()] });
+        let row = |completions: &[&str]| {
+            let scores = vec![[0.5]; completions.len()];
+            json!({ "problem": "3 + 5", "answer": "8", "completions": completions, "scores": scores })
+        };
         self.write("groups.jsonl", lines([row(&["8", "9"]), row(completions)]));
         self.configured(&["score", "groups.jsonl"], sets).output().unwrap().into()
     }

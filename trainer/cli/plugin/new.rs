@@ -73,9 +73,8 @@ impl Args {
             ),
             Language::C => ("make", "make test", format!("./lib{name}.so")),
         };
-        let commands = format!(
-            "    {build}\n    {test}\n    progrs plugin check {library} --cases cases.jsonl\n    progrs train config.toml"
-        );
+        let check = format!("progrs plugin check {library} --cases cases.jsonl");
+        let commands = format!("    {build}\n    {test}\n    {check}\n    progrs train config.toml");
         let blanks = [
             ("@NAME@", name.into()),
             ("@KIND@", self.kind.to_string()),

@@ -26,7 +26,8 @@ pub fn requirement(name: &str) -> anyhow::Result<String> {
 fn standalone(source: &Crate) -> anyhow::Result<Table> {
     let mut manifest: Table = source.manifest.parse()?;
     let workspace = source.workspace.parse::<Table>()?.remove("workspace");
-    manifest.retain(|section, _| ["package", "features", "dependencies"].contains(&section));
+    // A packaged manifest turns off the discovery of targets, and spells out `[lib]`.
+    manifest.retain(|section, _| ["package", "lib", "features", "dependencies"].contains(&section));
     for (section, entries) in manifest.iter_mut().filter(|(section, _)| *section != "features") {
         for (key, entry) in entries.as_table_mut().into_iter().flatten() {
             let inherits = entry.as_table_mut().and_then(|own| own.remove("workspace")).is_some();
@@ -77,6 +78,7 @@ mod tests {
             |manifest, workspace| standalone(&Crate { name: "x", manifest, workspace, files: &[] }).unwrap();
         let inheriting = of(
             r#"package.version.workspace = true
+               lib.path = "src/lib.rs"
                lints.workspace = true
                dependencies.progrs-core.workspace = true
                dependencies.libc = { workspace = true, optional = true }
@@ -89,6 +91,7 @@ mod tests {
         );
         let packaged = of(
             r#"package.version = "0.1.0"
+               lib.path = "src/lib.rs"
                test = [{ name = "t", path = "tests/t.rs" }]
                dependencies.progrs-core = { version = "0.1.0", default-features = false }
                dependencies.libc = { version = "0.2", optional = true }
@@ -96,6 +99,7 @@ mod tests {
             "",
         );
         assert_eq!(inheriting, packaged);
+        assert!(packaged.contains_key("lib") && !packaged.contains_key("test"));
         assert_eq!(packaged["dependencies"]["progrs-core"]["path"].as_str(), Some("../progrs-core"));
     }
 }
