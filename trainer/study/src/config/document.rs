@@ -34,7 +34,7 @@ impl<'a> Document<'a> {
         let hint = || did_you_mean(spec.trim_end_matches(".toml"), &names);
         let folder = match parent {
             Some(Self::Preset { name, .. }) => {
-                let found = sibling(name, spec).and_then(|name| preset(&name)).or_else(|| preset(spec));
+                let found = preset(spec).or_else(|| preset(&sibling(name, spec)?));
                 return found.ok_or_else(|| format!("there is no preset `{spec}`{}", hint()));
             }
             Some(Self::File(path)) => path.parent().unwrap_or(Path::new("")),
