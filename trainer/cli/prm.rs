@@ -72,8 +72,9 @@ struct Eval {
 impl Eval {
     fn run(mut self) -> anyhow::Result<()> {
         if let Some(prm) = self.prm {
-            let scorer =
-                ["reward.scorer.type=prm".into(), format!("reward.scorer.model={}", model_value(prm))];
+            // The config's revision belongs to the config's PRM.
+            let scorer = ["type=prm", "revision=main", &format!("model={}", model_value(prm))]
+                .map(|set| format!("reward.scorer.{set}"));
             self.config.overrides.sets.splice(..0, scorer);
         }
         let Setup { config, registry, .. } = self.config.load()?;

@@ -134,16 +134,28 @@ impl<'a> Fit<'a> {
         Ok(Self { config, base, prm, head_gradient, optimizer, groups, order, held_out, recorded })
     }
 
+    /// The solutions of the update that follows `drawn` groups, each with its labels. They are in the order of
+    /// their tokens, so that what neighbours start with is computed once.
+    fn batch(&mut self, drawn: usize) -> Result<Vec<(Encoded, Vec<f64>)>> {
+        let mut batch = Vec::new();
+        for at in drawn..drawn + self.config.prm.batch_size {
+            for Stepwise { problem, steps, labels, .. } in &self.groups[self.order.at(at)] {
+                batch.push((self.prm.encoder.encode(problem, &steps[..labels.len()])?, labels.clone()));
+            }
+        }
+        batch.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(batch)
+    }
+
     /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
     fn backward(
-        prm: &mut Prm,
-        head_gradient: &Dense,
-        batch: &[(Encoded, &[f64])],
-        config: &Config,
+        &mut self,
+        batch: &[(Encoded, Vec<f64>)],
         metrics: &mut FitMetrics,
         monitor: &dyn Monitor,
     ) -> Result<()> {
-        let (Prm { decoder, head, .. }, levels) = (prm, &config.prm.quantiles);
+        let Self { config, prm: Prm { decoder, head, .. }, head_gradient, .. } = self;
+        let levels = &config.prm.quantiles;
         let solutions: Vec<_> =
             batch.iter().map(|(solution, _)| solution).filter(|s| !s.marks.is_empty()).collect();
         let labels: Vec<f64> =
@@ -181,17 +193,8 @@ impl Course for Fit<'_> {
     const STAGE: Stage = Stage::Prm;
 
     fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
-        let (Self { config, prm, head_gradient, optimizer, groups, order, .. }, start) =
-            (self, Instant::now());
-        let count = config.prm.batch_size;
-        let mut batch = Vec::new();
-        for Stepwise { problem, steps, labels, .. } in
-            (drawn..drawn + count).flat_map(|at| &groups[order.at(at)])
-        {
-            batch.push((prm.encoder.encode(problem, &steps[..labels.len()])?, &labels[..]));
-        }
-        // Neighbours share a pass, and what they start with is computed once.
-        batch.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let (config, start) = (self.config, Instant::now());
+        let (count, batch) = (config.prm.batch_size, self.batch(drawn)?);
         let mut metrics = FitMetrics {
             step,
             step_seconds: 0.0,
@@ -199,19 +202,18 @@ impl Course for Fit<'_> {
             loss: 0.0,
             grad_norm: 0.0,
             learning_rate: learning_rate(&config.train, config.train.learning_rate, step),
-            epochs: (drawn + count) as f64 / groups.len() as f64,
+            epochs: (drawn + count) as f64 / self.groups.len() as f64,
             labels: 0,
             unread_labels: 0,
             tokens: 0,
         };
-        Self::backward(prm, head_gradient, &batch, config, &mut metrics, monitor)?;
-        for parameter in
-            prm.decoder.trained().into_iter().filter(|parameter| parameter.name.starts_with(HEAD))
-        {
+        self.backward(&batch, &mut metrics, monitor)?;
+        let decoder = &mut self.prm.decoder;
+        for parameter in decoder.trained().into_iter().filter(|parameter| parameter.name.starts_with(HEAD)) {
             parameter.learning_rate = Some(learning_rate(&config.train, config.prm.head_learning_rate, step));
         }
         metrics.grad_norm =
-            optimizer.step(&mut prm.decoder, &config.train, metrics.learning_rate, metrics.loss)?;
+            self.optimizer.step(decoder, &config.train, metrics.learning_rate, metrics.loss)?;
         metrics.step_seconds = start.elapsed().as_secs_f64();
         run.append(Log::Metrics, &metrics)?;
         monitor.observe(Event::Fitted(&metrics));

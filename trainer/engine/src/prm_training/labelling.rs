@@ -7,7 +7,7 @@ use progrs_core::{Pipeline, RewardConfig};
 use progrs_study::Config;
 use progrs_study::config::{DataConfig, ModelConfig, TrainConfig};
 use progrs_study::eval::EvalConfig;
-use progrs_study::prm::{PrmConfig, Solutions};
+use progrs_study::prm::{LabelledGroup, PrmConfig, Solutions};
 use progrs_study::problems::Problem;
 use progrs_study::run::{Log, RunFolder};
 
@@ -51,7 +51,10 @@ pub(super) fn policy_config(config: &Config) -> Config {
 
 /// The config of the labelling, but for its number of steps. `policy` is the warmed-up model, if there is one.
 pub(super) fn labels_config(config: &Config, policy: Option<&Path>) -> Config {
-    let warmed = |dir: &Path| ModelConfig { id: dir.to_string_lossy().into(), ..config.model.clone() };
+    let warmed = |dir: &Path| {
+        let dir = dir.canonicalize().unwrap_or_else(|_| dir.into());
+        ModelConfig { id: dir.to_string_lossy().into(), ..config.model.clone() }
+    };
     let EvalConfig { benchmarks, limit, .. } = config.eval.clone();
     Config {
         model: policy.map_or_else(|| config.model.clone(), warmed),
@@ -89,7 +92,7 @@ pub(super) fn label(mut job: Job, verifier: &Pipeline, dir: &Path, monitor: &dyn
 pub(super) fn held_out(dir: &Path, separator: &str) -> Result<Vec<Solutions>> {
     let groups = Solutions::read(&dir.join(Log::Eval.file_name()), separator)?.groups;
     let sets = groups.chunk_by(|a, b| a.group.columns.get(BENCHMARK) == b.group.columns.get(BENCHMARK));
-    let set = |groups: &[progrs_study::prm::LabelledGroup]| {
+    let set = |groups: &[LabelledGroup]| {
         let name = groups[0].group.columns.get(BENCHMARK).and_then(|name| name.as_str()).unwrap_or_default();
         Solutions { name: name.into(), groups: groups.into(), ..Solutions::default() }
     };
