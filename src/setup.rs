@@ -24,6 +24,15 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// The second half of [`load`], for layers that are already read, such as a study's arm.
+    pub fn of(layers: &Layers) -> Result<Self, LoadError> {
+        let mut registry = Registry::linked()?;
+        let mut plugin_hashes = plugins::add_to(&mut registry, layers)?;
+        let config = layers.resolve(&registry)?;
+        plugin_hashes.extend(plugins::command_hashes(&config, layers)?);
+        Ok(Self { config, registry, name: layers.name().into(), plugin_hashes })
+    }
+
     /// Builds the config's reward pipeline, which may load a model.
     pub fn pipeline(&self) -> Result<Pipeline, PipelineError> {
         self.config.reward.build(&self.registry, &Context { seed: self.config.seed })
@@ -47,10 +56,5 @@ pub enum LoadError {
 /// A plugin in process that misses the config's deadline ends the process. To use isolation, call
 /// [`serve_if_child`](crate::sdk::host::serve_if_child) first in `main`, or have `progrs` on the `PATH`.
 pub fn load(spec: Option<&str>, sets: &[String]) -> Result<Setup, LoadError> {
-    let layers = Layers::read(PRESETS, spec, sets)?;
-    let mut registry = Registry::linked()?;
-    let mut plugin_hashes = plugins::add_to(&mut registry, &layers)?;
-    let config = layers.resolve(&registry)?;
-    plugin_hashes.extend(plugins::command_hashes(&config, &layers)?);
-    Ok(Setup { config, registry, name: layers.name().into(), plugin_hashes })
+    Setup::of(&Layers::read(PRESETS, spec, sets)?)
 }

@@ -9,6 +9,7 @@ use progrs::engine::prm::Plan;
 use progrs::{Kind, RewardConfig};
 
 use crate::config_args::ConfigArgs;
+use crate::terminal::{excerpt, printable};
 
 /// Find what would fail before weights load, and show a prompt and a memory estimate
 #[derive(clap::Args)]
@@ -103,14 +104,4 @@ fn describe(role: &str, set: &SetCheck) -> Vec<String> {
         }));
     }
     lines
-}
-
-fn excerpt(text: &str) -> String {
-    let end = text.floor_char_boundary(60);
-    printable(&text[..end]) + if end < text.len() { "…" } else { "" }
-}
-
-/// Control characters in a data set must not reach the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

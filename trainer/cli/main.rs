@@ -14,7 +14,9 @@ mod interrupt;
 mod plugin;
 mod prm;
 mod progress;
+mod replay;
 mod score;
+mod study;
 mod terminal;
 mod train;
 mod verify;
@@ -38,6 +40,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Train(train::Args),
+    Study(study::Args),
+    #[command(hide = true)]
+    StudyRun(study::worker::Args),
+    Replay(replay::Args),
     Score(score::Args),
     Verify(verify::Args),
     Check(check::Args),
@@ -51,6 +57,9 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Train(args) => args.run(),
+            Self::Study(args) => args.run(),
+            Self::StudyRun(args) => args.run(),
+            Self::Replay(args) => args.run(),
             Self::Score(args) => args.run(),
             Self::Verify(args) => args.run(),
             Self::Check(args) => args.run(),

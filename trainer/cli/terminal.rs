@@ -52,6 +52,17 @@ pub fn report(error: &anyhow::Error) {
     let _ = AboveBars.write_all(format!("{message}\n").as_bytes());
 }
 
+/// The start of a long text, on one line.
+pub fn excerpt(text: &str) -> String {
+    let end = text.floor_char_boundary(60);
+    printable(&text[..end]) + if end < text.len() { "…" } else { "" }
+}
+
+/// Control characters in a data set must not reach the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// Takes whole lines, and draws the bars again after them.
 struct AboveBars;
 

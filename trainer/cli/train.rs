@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use progrs::Setup;
 use progrs::engine::{self, Job};
 
 use crate::config_args::ConfigArgs;
@@ -21,8 +22,12 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let setup = self.config.load()?;
         let dir = self.out.unwrap_or_else(|| Path::new("runs").join(&setup.name));
-        let mut job = Job::prepare(setup.config.clone())?;
-        job.inputs = setup.plugin_hashes.clone();
-        progress::of_training(&job, &dir, |monitor| engine::train(&job, || setup.pipeline(), &dir, monitor))
+        train(&setup, &dir)
     }
+}
+
+/// Trains or resumes in `dir`, with progress shown.
+pub fn train(setup: &Setup, dir: &Path) -> anyhow::Result<()> {
+    let job = Job { inputs: setup.plugin_hashes.clone(), ..Job::prepare(setup.config.clone())? };
+    progress::of_training(&job, dir, |monitor| engine::train(&job, || setup.pipeline(), dir, monitor))
 }

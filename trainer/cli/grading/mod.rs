@@ -108,7 +108,7 @@ impl Chunk {
 }
 
 /// The first of `rows` that the error may be about, and the error with its place.
-fn blame(error: &PipelineError, rows: &[Row]) -> (usize, RowError) {
+pub fn blame(error: &PipelineError, rows: &[Row]) -> (usize, RowError) {
     let (index, message) = match error {
         PipelineError::Rollout { failure, group, rollout, .. } => {
             (*group, format!("{} failed on rollout {}: {}", failure.component, rollout + 1, failure.message))

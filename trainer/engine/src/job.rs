@@ -118,8 +118,9 @@ impl Job {
         Ok(hashes)
     }
 
-    /// Those, and the hash of any PRM that the scorer loads.
-    pub(crate) fn training_fingerprints(&self) -> Result<BTreeMap<String, String>> {
+    /// The hashes that a training run is held to: of the model, the problems, [`inputs`](Self::inputs) and any PRM
+    /// that the scorer loads. Downloads the weights if need be.
+    pub fn training_fingerprints(&self) -> Result<BTreeMap<String, String>> {
         let prm = Plan::of(&self.config.reward)?;
         let mut hashes = self.fingerprints()?;
         hashes.extend(prm.map(|prm| prm.fingerprint()).transpose()?.flatten());

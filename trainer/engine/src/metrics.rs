@@ -1,7 +1,7 @@
 //! A line of `metrics.jsonl`.
 
-use progrs_core::advantage::mean;
-use progrs_core::{Outcome, Scored};
+use progrs_core::Outcome;
+use progrs_study::monitors::Monitors;
 use serde::Serialize;
 
 use crate::learner::UpdateMetrics;
@@ -24,12 +24,9 @@ pub struct Metrics {
     pub cut_off: Option<f64>,
     /// The policy's mean entropy per sampled token, in nats.
     pub entropy: Option<f64>,
-    /// The mean S of right rollouts.
-    pub process_right: Option<f64>,
-    /// The mean S of wrong rollouts.
-    pub process_wrong: Option<f64>,
-    /// The share of wrong rollouts with A > 0.
-    pub wrong_positive: Option<f64>,
+    /// Signs of reward hacking.
+    #[serde(flatten)]
+    pub monitors: Monitors,
     /// The rollouts that were sampled.
     pub rollouts: usize,
     /// Their tokens.
@@ -53,19 +50,13 @@ pub struct Metrics {
     pub reward_seconds: f64,
 }
 
-fn average(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let values: Vec<f64> = values.collect();
-    (!values.is_empty()).then(|| mean(&values))
-}
-
 impl Metrics {
     pub(crate) fn new(step: usize, step_seconds: f64, rollouts: &Rollouts, update: UpdateMetrics) -> Self {
         let sampled = || rollouts.episodes.iter().flat_map(|episode| &episode.generations);
         let included =
             || rollouts.episodes.iter().flat_map(Episode::included).map(|(generation, _)| generation);
         let scored = || rollouts.episodes.iter().flat_map(|episode| episode.scored.included());
-        let class =
-            |right: bool| scored().filter(move |s: &&Scored| s.assessment.verdict.is_correct() == right);
+        let right = scored().filter(|s| s.assessment.verdict.is_correct()).count();
         let share = |count: usize, of: usize| (of > 0).then(|| count as f64 / of as f64);
         let (count, tokens) =
             (included().count(), included().map(|generation| generation.tokens.len()).sum());
@@ -75,17 +66,12 @@ impl Metrics {
             step,
             step_seconds,
             trained_tokens: trained.map(|(generation, _)| generation.tokens.len()).sum(),
-            accuracy: share(class(true).count(), count),
+            accuracy: share(right, count),
             mean_length: share(tokens, count),
             cut_off: share(included().filter(|generation| generation.cut_off).count(), count),
             entropy: (tokens > 0)
                 .then(|| included().map(|generation| generation.entropy).sum::<f64>() / tokens as f64),
-            process_right: average(class(true).map(|s| s.assessment.process)),
-            process_wrong: average(class(false).map(|s| s.assessment.process)),
-            wrong_positive: share(
-                class(false).filter(|s| s.advantage.total > 0.0).count(),
-                class(false).count(),
-            ),
+            monitors: Monitors::of(&rollouts.episodes.iter().map(Episode::observed).collect::<Vec<_>>()),
             rollouts: sampled().count(),
             sampled_tokens: sampled().map(|generation| generation.tokens.len()).sum(),
             excluded: sampled().count() - count,

@@ -5,6 +5,7 @@ use std::time::Instant;
 use progrs_core::{Group, Pipeline, ScoredGroup};
 use progrs_model::{Generation, Request};
 use progrs_study::config::RolloutConfig;
+use progrs_study::monitors::Observed;
 use progrs_study::problems::Problem;
 use serde_json::{Value, json};
 
@@ -26,6 +27,10 @@ impl Episode {
     pub fn included(&self) -> impl Iterator<Item = (&Generation, f64)> {
         let scored = self.generations.iter().zip(&self.scored.rollouts);
         scored.filter_map(|(generation, scored)| Some((generation, scored.as_ref().ok()?.advantage.total)))
+    }
+
+    pub fn observed(&self) -> Vec<Observed> {
+        Observed::group(&self.scored, self.generations.iter().map(|generation| generation.tokens.len()))
     }
 
     /// A line of `rollouts.jsonl`, which `progrs score` reads.

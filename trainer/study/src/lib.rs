@@ -2,9 +2,12 @@
 
 pub mod config;
 pub mod eval;
+pub mod monitors;
 pub mod prm;
 pub mod problems;
+pub mod replay;
 pub mod rows;
 pub mod run;
+pub mod studies;
 
 pub use config::Config;

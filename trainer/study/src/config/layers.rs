@@ -1,5 +1,7 @@
 //! Merging a config's layers, and turning them into a checked [`Config`].
 
+use std::sync::Arc;
+
 use progrs_core::{Kind, Registry};
 use serde_json::Value;
 
@@ -18,7 +20,7 @@ pub struct Layers {
     name: String,
     label: String,
     merged: Node,
-    schema: Value,
+    schema: Arc<Value>,
 }
 
 impl Layers {
@@ -45,7 +47,7 @@ impl Layers {
             overrides.merge(set, |_, _| false);
         }
         lay(&mut merged, overrides);
-        Ok(Self { name, label, merged, schema: Config::schema() })
+        Ok(Self { name, label, merged, schema: Config::schema().into() })
     }
 
     /// The file's stem or the preset's name; `default` if there is neither.
@@ -87,7 +89,25 @@ impl Layers {
         ConfigError::new(self.merged.place_of(key).unwrap_or(&self.label), format!("{key}: {message}"))
     }
 
+    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+        self.merged.at(key)
+    }
+
+    pub(super) fn take(&mut self, table: &str) -> Option<Node> {
+        self.merged.remove(table)
+    }
+
+    /// These layers, with more on top.
+    pub(super) fn with(&self, layers: impl IntoIterator<Item = Node>) -> Self {
+        let mut all = self.clone();
+        layers.into_iter().for_each(|layer| lay(&mut all.merged, layer));
+        all
+    }
+
     fn check(&self, mut tree: Node) -> Result<Config, ConfigError> {
+        if tree.get("study").is_some() {
+            return Err(self.blame("study", "this is a study, and not one run; `progrs study` runs it"));
+        }
         conform(&mut tree, "", &self.schema, &self.schema)?;
         let config: Config = serde_path_to_error::deserialize(tree.to_json())
             .map_err(|error| self.blame(&error.path().to_string(), &error.inner().to_string()))?;

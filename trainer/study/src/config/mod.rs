@@ -7,14 +7,17 @@
 //!
 //! Types, ranges and which values are paths are declared once, on the fields, and read from their JSON Schema.
 
+mod design;
 mod document;
 mod error;
 mod layers;
 mod paths;
 mod schema;
 mod settings;
+mod study;
 mod tree;
 
+pub use design::Design;
 pub use document::Presets;
 pub use error::ConfigError;
 pub use layers::Layers;
@@ -22,3 +25,4 @@ pub use settings::{
     Average, Config, DataConfig, Isolation, LoraConfig, LossConfig, ModelConfig, Precision, PromptConfig,
     RolloutConfig, Schedule, TrainConfig,
 };
+pub use study::{Keep, Seeds, SlurmConfig, StudyConfig};

@@ -11,6 +11,12 @@ use super::tree::{Node, Origin, Shape};
 use super::{ConfigError, paths};
 use crate::problems::Source;
 
+/// The schema of `T`, with no references in it.
+pub(super) fn of<T: schemars::JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::default().with(|s| s.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
 /// Checks types, choices, ranges and keys under `node`, whose dotted key is `key`, and makes its paths
 /// absolute. `root` is the schema of the whole config, in which a misplaced key is looked for.
 pub(super) fn conform(node: &mut Node, key: &str, schema: &Value, root: &Value) -> Result<(), ConfigError> {

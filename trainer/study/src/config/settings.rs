@@ -387,8 +387,7 @@ impl Default for LossConfig {
 impl Config {
     /// The JSON Schema of a config, less `extends` and the parameters of components.
     pub fn schema() -> serde_json::Value {
-        let settings = schemars::generate::SchemaSettings::default().with(|s| s.inline_subschemas = true);
-        settings.into_generator().into_root_schema_for::<Self>().to_value()
+        super::schema::of::<Self>()
     }
 
     /// The config as a file that loads to the same config. Fails on a path that is not UTF-8.

@@ -10,7 +10,7 @@ use toml::de::DeValue;
 use super::ConfigError;
 
 /// Keys deeper than this in a `--set` are refused. The TOML parser has its own limit for files.
-const MAX_KEY_DEPTH: usize = 16;
+pub(super) const MAX_KEY_DEPTH: usize = 16;
 
 /// Where a value was written.
 #[derive(Clone, Debug, Default)]
@@ -96,12 +96,17 @@ impl Node {
             Ok(value) => Self::from_toml(&value, &|_| origin.clone()).shape,
             Err(_) => Shape::Scalar(text.into()),
         };
-        let value = Self { shape, origin: Origin { typed: Some(text.into()), ..origin.clone() } };
+        Ok(Self { shape, origin: Origin { typed: Some(text.into()), ..origin } }.under(&keys))
+    }
+
+    /// This value within a table for each of `keys`, the outermost first.
+    pub fn under(self, keys: &[&str]) -> Self {
+        let origin = Origin { typed: None, ..self.origin.clone() };
         let nest = |inner, key: &&str| Self {
             shape: Shape::Table([(key.to_string(), inner)].into()),
             origin: origin.clone(),
         };
-        Ok(keys.iter().rev().fold(value, nest))
+        keys.iter().rev().fold(self, nest)
     }
 
     pub fn to_json(&self) -> Value {
@@ -128,6 +133,11 @@ impl Node {
             Shape::List(items) => items.get(key.parse::<usize>().ok()?),
             Shape::Scalar(_) => None,
         }
+    }
+
+    /// The value of a dotted key.
+    pub fn at(&self, key: &str) -> Option<&Self> {
+        key.split('.').try_fold(self, Self::get)
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {

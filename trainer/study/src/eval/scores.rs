@@ -41,6 +41,8 @@ pub struct Scores {
     /// The completions on which the verifier failed, under `reward.on_error = "exclude"`. No share of right
     /// answers counts them.
     pub excluded: usize,
+    /// Each graded problem's share of right completions, in the benchmark's order.
+    pub by_problem: Vec<f64>,
 }
 
 /// Grades a benchmark. `completions` has as many for each of its problems, in order, and `ks` are the k of
@@ -96,6 +98,7 @@ pub fn grade(
         no_answer: per_completion(no_answer),
         bad_golds,
         excluded: all().count() - counts.iter().map(|&(graded, _)| graded).sum::<usize>(),
+        by_problem: counts.iter().map(|&(graded, correct)| correct as f64 / graded as f64).collect(),
     })
 }
 

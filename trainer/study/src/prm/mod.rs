@@ -9,4 +9,5 @@ mod statistics;
 pub use config::PrmConfig;
 pub use report::{FirstError, Report};
 pub use solutions::{LabelledGroup, Solutions, Stepwise};
+pub(crate) use statistics::correlation;
 pub use statistics::{Calibration, pinball};

@@ -18,7 +18,7 @@ pub(super) fn auroc(right: &[f64], wrong: &[f64]) -> Option<f64> {
 }
 
 /// Pearson's correlation, with each pair taken against the mean of its own class. None if a side is constant.
-pub(super) fn correlation(classes: &[Vec<(f64, f64)>]) -> Option<f64> {
+pub(crate) fn correlation(classes: &[Vec<(f64, f64)>]) -> Option<f64> {
     let (mut xy, mut xx, mut yy) = (0.0, 0.0, 0.0);
     for pairs in classes {
         let (xs, ys): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();

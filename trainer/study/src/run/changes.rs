@@ -5,11 +5,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::RunError;
 use super::manifest::Manifest;
 use crate::Config;
 
 /// Keys and tables that cannot alter the results of a step.
-const FREE: &[&str] = &[
+pub(crate) const FREE: &[&str] = &[
     "eval.every",
     "train.steps",
     "train.checkpoint_every",
@@ -42,8 +43,14 @@ const FREE_PARAMS: &[(&str, &[&str])] = &[
     ("http", &["url", "api_key_env", "batch_size", "timeout_seconds", "retries"]),
 ];
 
+/// Refuses a start of the run in `dir` that differs from the `old` one in a way that matters.
+pub(super) fn refuse(dir: &Path, old: &Manifest, new: &Manifest) -> Result<(), RunError> {
+    let differences = differences(old, new);
+    if differences.is_empty() { Ok(()) } else { Err(RunError::Changed { dir: dir.into(), differences }) }
+}
+
 /// A line for each difference that matters.
-pub(super) fn differences(old: &Manifest, new: &Manifest) -> Vec<String> {
+fn differences(old: &Manifest, new: &Manifest) -> Vec<String> {
     // Reading it as a config gives the keys of later releases their defaults.
     let complete = serde_json::from_value::<Config>(old.config.clone()).and_then(serde_json::to_value);
     let mut lines = Vec::new();

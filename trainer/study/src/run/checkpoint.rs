@@ -10,7 +10,7 @@ use super::error::At;
 use super::logs::Lengths;
 use super::{RunError, durable};
 
-const FOLDER: &str = "checkpoints";
+pub(super) const FOLDER: &str = "checkpoints";
 const RECORD: &str = "checkpoint.json";
 
 /// The trainer's state after a step.
@@ -43,7 +43,7 @@ impl Checkpoint {
     }
 
     /// Oldest first.
-    fn all(run: &Path) -> Result<Vec<Self>, RunError> {
+    pub(super) fn all(run: &Path) -> Result<Vec<Self>, RunError> {
         let mut steps: Vec<usize> =
             durable::names(&run.join(FOLDER))?.iter().filter_map(|name| step_of(name)).collect();
         steps.sort_unstable();

@@ -20,12 +20,12 @@ fn aside(path: &Path, suffix: &str) -> PathBuf {
 }
 
 /// Where `path` is written before it is renamed into place.
-pub(super) fn partial(path: &Path) -> PathBuf {
+pub(crate) fn partial(path: &Path) -> PathBuf {
     aside(path, PARTIAL)
 }
 
 /// Gives the file these contents. If it has them already, nothing is written, so a full disk is no obstacle.
-pub(super) fn write_file(path: &Path, contents: &str) -> Result<(), RunError> {
+pub(crate) fn write_file(path: &Path, contents: &str) -> Result<(), RunError> {
     if fs::read(path).is_ok_and(|present| present == contents.as_bytes()) {
         return Ok(());
     }
@@ -40,7 +40,7 @@ pub(super) fn write_file(path: &Path, contents: &str) -> Result<(), RunError> {
     write().inspect_err(|_| drop(remove(&draft))).at(path)
 }
 
-pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), RunError> {
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), RunError> {
     write_file(path, &(serde_json::to_string_pretty(value).map_err(io::Error::from).at(path)? + "\n"))
 }
 
@@ -95,7 +95,7 @@ fn settle(path: &Path) -> io::Result<()> {
 }
 
 /// The names in a folder; none if there is no such folder.
-pub(super) fn names(folder: &Path) -> Result<Vec<String>, RunError> {
+pub(crate) fn names(folder: &Path) -> Result<Vec<String>, RunError> {
     let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
     match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),

@@ -36,7 +36,7 @@ pub enum RunError {
 }
 
 /// Names the file of an I/O error.
-pub(super) trait At<T> {
+pub(crate) trait At<T> {
     fn at(self, path: &Path) -> Result<T, RunError>;
 }
 

@@ -7,6 +7,7 @@ use std::{fs, io};
 use serde::Serialize;
 
 use super::error::At;
+use super::events::Events;
 use super::lock::Lock;
 use super::logs::{self, Lengths};
 use super::manifest::{self, Finish, Manifest};
@@ -14,7 +15,7 @@ use super::{Checkpoint, Log, RunError, changes, durable};
 use crate::config::{Config, Schedule};
 
 const CONFIG: &str = "config.toml";
-const MODEL: &str = "model";
+pub(super) const MODEL: &str = "model";
 
 /// A run's folder, locked for as long as this value lives.
 #[derive(Debug)]
@@ -25,6 +26,7 @@ pub struct RunFolder {
     keep_checkpoints: usize,
     /// The step at which the run had already finished when it was opened. Nothing may then be written.
     sealed_at: Option<usize>,
+    events: Option<Events>,
     _lock: Lock,
 }
 
@@ -53,16 +55,14 @@ impl RunFolder {
             checkpoint: Checkpoint::recover(dir)?,
             keep_checkpoints: config.train.keep_checkpoints,
             sealed_at: None,
+            events: None,
             _lock: lock,
         };
         match previous {
             Some(previous)
                 if previous.finished.is_some() || run.checkpoint.is_some() || !logs::are_empty(dir) =>
             {
-                let differences = changes::differences(&previous, &run.manifest);
-                if !differences.is_empty() {
-                    return Err(RunError::Changed { dir: dir.into(), differences });
-                }
+                changes::refuse(dir, &previous, &run.manifest)?;
                 let was_at_rest = previous.finished.as_ref().is_some_and(|finish| !finish.extended);
                 run.resume(previous.finished, config.train.steps)?;
                 let (steps, schedule) = (config.train.steps, config.train.schedule);
@@ -79,6 +79,7 @@ impl RunFolder {
         run.manifest.write(dir)?;
         let path = dir.join(CONFIG);
         durable::write_file(&path, &config.to_toml().map_err(io::Error::other).at(&path)?)?;
+        run.events = Events::start(dir).inspect_err(|error| run.warn_of_events(error)).ok();
         Ok(run)
     }
 
@@ -150,7 +151,17 @@ impl RunFolder {
     /// Adds `row` to a log as one JSON line. It stands for good once a checkpoint is saved after it.
     pub fn append(&self, log: Log, row: &impl Serialize) -> Result<(), RunError> {
         self.refuse_if_sealed()?;
-        logs::append(&self.dir, log, row)
+        logs::append(&self.dir, log, row)?;
+        if let Some(events) = self.events.as_ref().filter(|_| log != Log::Rollouts) {
+            let line = serde_json::to_value(row).unwrap_or_default();
+            events.append(log, &line).unwrap_or_else(|error| self.warn_of_events(&error));
+        }
+        Ok(())
+    }
+
+    /// The event file is only a view of the logs, so it is no reason to stop.
+    fn warn_of_events(&self, error: &io::Error) {
+        tracing::warn!("{}: the TensorBoard file is not up to date: {error}", self.dir.display());
     }
 
     /// Has `write` fill an empty folder, makes that and the logs durable as the state after `step`, and only then

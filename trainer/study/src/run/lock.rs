@@ -7,11 +7,11 @@ use std::path::Path;
 use super::RunError;
 use super::error::At;
 
-pub(super) const FILE: &str = ".progrs.lock";
+pub(crate) const FILE: &str = ".progrs.lock";
 
 /// An advisory lock, which the system drops when the process dies. Its file stays, and means nothing alone.
 #[derive(Debug)]
-pub(super) struct Lock(File);
+pub(crate) struct Lock(File);
 
 impl Lock {
     pub fn take(dir: &Path) -> Result<Self, RunError> {
@@ -30,6 +30,10 @@ impl Lock {
             Err(TryLockError::Error(error)) => return Err(error).at(&path),
         }
         Ok(Self(file))
+    }
+
+    pub fn share(&self) -> std::io::Result<File> {
+        self.0.try_clone()
     }
 }
 

@@ -6,15 +6,20 @@
 
 mod changes;
 mod checkpoint;
-mod durable;
+pub(crate) mod durable;
 mod error;
+mod events;
 mod folder;
-mod lock;
+pub(crate) mod lock;
 mod logs;
 mod manifest;
+mod stored;
 
+pub(crate) use changes::FREE as FREE_KEYS;
 pub use checkpoint::Checkpoint;
+pub(crate) use error::At;
 pub use error::RunError;
 pub use folder::RunFolder;
 pub use logs::Log;
 pub use manifest::FORMAT_VERSION;
+pub use stored::{is_finished, prune};
