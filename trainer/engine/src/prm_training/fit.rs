@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use progrs_core::Pipeline;
 use progrs_model::{Batch, Decoder, Dense, ModelFiles};
 use progrs_study::Config;
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::Objective;
 use super::judge::Quantiles;
+use super::probe::Probe;
 use crate::course::Course;
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, check_finite, learning_rate};
@@ -95,8 +96,48 @@ fn format(config: &Config) -> Format {
     Format { quantiles: config.prm.quantiles.clone(), step_separator: config.reward.step_separator.clone() }
 }
 
+/// Solutions in the order of their tokens, so that what neighbours start with is computed once.
+struct Labelled {
+    /// Each has a step that the PRM reads.
+    solutions: Vec<Encoded>,
+    /// One for each of their marks.
+    labels: Vec<f64>,
+    /// The labelled steps that end past the PRM's context.
+    unread: usize,
+}
+
+fn labelled<'a>(encoder: &Encoder, groups: impl IntoIterator<Item = &'a Vec<Stepwise>>) -> Result<Labelled> {
+    let mut all = Vec::new();
+    for Stepwise { problem, steps, labels, .. } in groups.into_iter().flatten() {
+        all.push((encoder.encode(problem, &steps[..labels.len()])?, labels));
+    }
+    all.sort_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(Labelled {
+        labels: all.iter().flat_map(|(solution, labels)| &labels[..solution.marks.len()]).copied().collect(),
+        unread: all.iter().map(|(solution, _)| solution.unread).sum(),
+        solutions: all.into_iter().map(|(solution, _)| solution).filter(|s| !s.marks.is_empty()).collect(),
+    })
+}
+
+/// The heads that best read the labels of `batch` from the states of `decoder` as it is.
+fn first_heads(decoder: &Decoder, batch: &Labelled, config: &Config, monitor: &dyn Monitor) -> Result<Dense> {
+    let (solutions, mut labels) = (Vec::from_iter(&batch.solutions), &batch.labels[..]);
+    if !labels.is_empty() {
+        tracing::info!("fitting the heads to {} labelled steps", labels.len());
+    }
+    let mut probe = Probe::new(decoder.architecture().hidden_size)?;
+    for pass in passes(&solutions, config.train.micro_batch_tokens) {
+        proceed(monitor)?;
+        let own;
+        (own, labels) = labels.split_at(pass.iter().map(|solution| solution.marks.len()).sum());
+        let packed = Batch::marked(&pass.iter().map(|solution| solution.marked()).collect::<Vec<_>>())?;
+        probe.add(&decoder.states(&packed)?, own)?;
+    }
+    Ok(probe.heads(config.prm.quantiles.len())?)
+}
+
 impl<'a> Fit<'a> {
-    /// Starts from the language model `base` under heads of zeros, or from a checkpoint.
+    /// Starts from the language model `base` under heads that are fitted to its states, or from a checkpoint.
     pub fn new(
         job: &'a Job,
         base: ModelFiles,
@@ -104,6 +145,7 @@ impl<'a> Fit<'a> {
         held_out: Vec<Solutions>,
         recorded: Pipeline,
         checkpoint: Option<&Checkpoint>,
+        monitor: &dyn Monitor,
     ) -> Result<Self> {
         let (config, base) = (&job.config, base.with_head(&[]));
         let trained: HashSet<_> = groups.iter().map(|group| &group[0].problem).collect();
@@ -121,48 +163,25 @@ impl<'a> Fit<'a> {
             Some(spec) => decoder.add_lora(&spec, config.seed)?,
             None => decoder.train_all()?,
         }
-        let (heads, architecture) = (config.prm.quantiles.len(), decoder.architecture().clone());
-        let zeros = |shape: &[usize]| {
-            Tensor::zeros(shape, DType::F32, &Device::Cpu).map_err(progrs_model::Error::from)
-        };
-        let output = Dense { weight: zeros(&[heads, architecture.hidden_size])?, bias: zeros(&[heads])? };
+        let encoder = Encoder::for_format(&base, &format(config), decoder.architecture().max_positions)?;
+        let mut order = Order::new(groups.len(), config.data.shuffle.then_some(config.seed));
+        // A checkpoint has heads of its own.
+        let count = if checkpoint.is_some() { 0 } else { config.prm.probe_groups.min(groups.len()) };
+        let first: Vec<_> = (0..count).map(|at| &groups[order.at(at)]).collect();
+        let output = first_heads(&decoder, &labelled(&encoder, first)?, config, monitor)?;
         let head_gradient = decoder.attach(HEAD, &output)?;
         let optimizer = Optimizer::new(&mut decoder, checkpoint, 1)?;
-        let encoder = Encoder::for_format(&base, &format(config), architecture.max_positions)?;
         let prm = Prm::new(encoder, decoder, Head { hidden: None, output });
-        let order = Order::new(groups.len(), config.data.shuffle.then_some(config.seed));
         Ok(Self { config, base, prm, head_gradient, optimizer, groups, order, held_out, recorded })
     }
 
-    /// The solutions of the update that follows `drawn` groups, each with its labels. They are in the order of
-    /// their tokens, so that what neighbours start with is computed once.
-    fn batch(&mut self, drawn: usize) -> Result<Vec<(Encoded, Vec<f64>)>> {
-        let mut batch = Vec::new();
-        for at in drawn..drawn + self.config.prm.batch_size {
-            for Stepwise { problem, steps, labels, .. } in &self.groups[self.order.at(at)] {
-                batch.push((self.prm.encoder.encode(problem, &steps[..labels.len()])?, labels.clone()));
-            }
-        }
-        batch.sort_by(|(a, _), (b, _)| a.cmp(b));
-        Ok(batch)
-    }
-
     /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
-    fn backward(
-        &mut self,
-        batch: &[(Encoded, Vec<f64>)],
-        metrics: &mut FitMetrics,
-        monitor: &dyn Monitor,
-    ) -> Result<()> {
+    fn backward(&mut self, batch: &Labelled, metrics: &mut FitMetrics, monitor: &dyn Monitor) -> Result<()> {
         let Self { config, prm: Prm { decoder, head, .. }, head_gradient, .. } = self;
         let levels = &config.prm.quantiles;
-        let solutions: Vec<_> =
-            batch.iter().map(|(solution, _)| solution).filter(|s| !s.marks.is_empty()).collect();
-        let labels: Vec<f64> =
-            batch.iter().flat_map(|(s, labels)| &labels[..s.marks.len()]).copied().collect();
-        metrics.labels = labels.len();
-        metrics.unread_labels = batch.iter().map(|(solution, _)| solution.unread).sum();
-        let (weight, mut labels) = (1.0 / (labels.len() * levels.len()) as f64, labels.into_iter());
+        let (solutions, labels) = (Vec::from_iter(&batch.solutions), &batch.labels);
+        (metrics.labels, metrics.unread_labels) = (labels.len(), batch.unread);
+        let (weight, mut labels) = (1.0 / (labels.len() * levels.len()) as f64, labels.iter().copied());
         let passes: Vec<_> = passes(&solutions, config.train.micro_batch_tokens).collect();
         for (done, pass) in passes.iter().enumerate() {
             monitor.observe(Event::Updated { done, total: passes.len() });
@@ -194,7 +213,9 @@ impl Course for Fit<'_> {
 
     fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
         let (config, start) = (self.config, Instant::now());
-        let (count, batch) = (config.prm.batch_size, self.batch(drawn)?);
+        let count = config.prm.batch_size;
+        let batch =
+            labelled(&self.prm.encoder, (drawn..drawn + count).map(|at| &self.groups[self.order.at(at)]))?;
         let mut metrics = FitMetrics {
             step,
             step_seconds: 0.0,

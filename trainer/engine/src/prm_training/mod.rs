@@ -11,6 +11,7 @@ mod judge;
 mod labelling;
 mod monte_carlo;
 mod objective;
+mod probe;
 
 use std::path::Path;
 
@@ -73,7 +74,10 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
     let mut held_out =
         if job.benchmarks.is_empty() { Vec::new() } else { labelling::held_out(&labels, separator)? };
     held_out.extend(eval_file);
-    follow(Fit::new(job, base, groups, held_out, recorded, run.checkpoint())?, run, &job.config, monitor)
+    match Fit::new(job, base, groups, held_out, recorded, run.checkpoint(), monitor) {
+        Err(Error::Interrupted) => Ok(Ending::Stopped(0)),
+        fit => follow(fit?, run, &job.config, monitor),
+    }
 }
 
 /// The first two stages.

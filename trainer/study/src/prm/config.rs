@@ -39,6 +39,9 @@ pub struct PrmConfig {
     /// The fewest completions that a prefix's success rate rests on. Its group's own count among them.
     #[schemars(range(min = 1, max = 4096))]
     pub samples: usize,
+    /// The groups of solutions that the heads are fitted to before the first update. With 0 they start at zero.
+    #[schemars(range(max = 10_000_000))]
+    pub probe_groups: usize,
     /// The groups of solutions in one update.
     #[schemars(range(min = 1, max = 65_536))]
     pub batch_size: usize,
@@ -64,6 +67,7 @@ impl Default for PrmConfig {
             policy_steps: 0,
             policy_learning_rate: 1e-6,
             samples: 8,
+            probe_groups: 512,
             batch_size: 8,
             head_learning_rate: 5e-4,
             cross_entropy_share: 0.75,
