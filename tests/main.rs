@@ -7,6 +7,7 @@ mod golds;
 mod plugins;
 mod prm;
 mod prm_eval;
+mod report;
 mod score;
 mod support;
 mod train;

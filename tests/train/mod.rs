@@ -5,6 +5,7 @@ mod failures;
 mod hub;
 mod prm;
 mod pytorch;
+mod report;
 mod resume;
 mod steps;
 

@@ -15,6 +15,7 @@ mod plugin;
 mod prm;
 mod progress;
 mod replay;
+mod report;
 mod score;
 mod study;
 mod terminal;
@@ -44,6 +45,7 @@ enum Command {
     #[command(hide = true)]
     StudyRun(study::worker::Args),
     Replay(replay::Args),
+    Report(report::Args),
     Score(score::Args),
     Verify(verify::Args),
     Check(check::Args),
@@ -60,6 +62,7 @@ impl Command {
             Self::Study(args) => args.run(),
             Self::StudyRun(args) => args.run(),
             Self::Replay(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Score(args) => args.run(),
             Self::Verify(args) => args.run(),
             Self::Check(args) => args.run(),

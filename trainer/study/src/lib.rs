@@ -6,6 +6,7 @@ pub mod monitors;
 pub mod prm;
 pub mod problems;
 pub mod replay;
+pub mod report;
 pub mod rows;
 pub mod run;
 pub mod studies;

@@ -20,7 +20,7 @@ pub(super) const FILE: &str = "manifest.json";
 const FORMAT: &str = "progrs-run";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     format: String,
     format_version: u64,
     progrs_version: String,
@@ -34,7 +34,7 @@ pub(super) struct Manifest {
 
 /// The last time that `model/` was written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Finish {
+pub(crate) struct Finish {
     pub step: usize,
     pub logs: Lengths,
     /// Whether the run has since been opened for more steps.

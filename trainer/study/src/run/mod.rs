@@ -22,4 +22,5 @@ pub use error::RunError;
 pub use folder::RunFolder;
 pub use logs::Log;
 pub use manifest::FORMAT_VERSION;
+pub(crate) use manifest::Manifest;
 pub use stored::{is_finished, prune};
