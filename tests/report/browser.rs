@@ -29,6 +29,7 @@ fn chromium_shows_the_page_whole_and_runs_nothing() {
         for (key, expected) in [
             ("overflow", 0),
             ("foreign", 0),
+            ("hiddenResults", 0),
             ("deadLinks", 0),
             ("monitors", 11),
             ("figuresInFirstRow", columns),

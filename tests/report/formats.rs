@@ -52,7 +52,7 @@ fn every_arm_of_a_large_study_is_drawn_beside_the_baseline() {
 #[test]
 fn latex_compiles_the_tables_alone_and_in_a_paper() {
     let folder = Folder::awkward();
-    assert_has(&folder.read("summary.tex"), &["\n=1+1 & 3 &", "\na\\_b\\% & 3 &"]);
+    assert_has(&folder.read("summary.tex"), &[" =1+1 & 3 &", r" a\_b\% & 3 &"]);
     let paper = "\\documentclass{article}\\begin{document}\\input{summary}\\typeout{the paper goes on}\\end{document}";
     folder.0.write("out/paper.tex", paper);
     for (file, phrase) in

@@ -90,6 +90,9 @@ fn values_at_the_ends_of_the_range_are_drawn() {
 fn damage_is_named_and_spoils_only_its_own_run() {
     let folder = Folder::of_finals([("base", &[0.5, 0.6, 0.7])]);
     let run = "out/runs/0/seed-1";
+    folder.0.write("out/runs/0/seed-0/rollouts.jsonl", "{}\n");
+    assert_has(&folder.attempt(&[]).succeeds().stderr, &["no sample groups from", "seed-0", "damaged"]);
+    assert_has(&folder.read("report.html"), &["<summary>base, seed 1</summary>"]);
     let damages = [
         (
             "eval.jsonl",

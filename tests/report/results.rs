@@ -73,7 +73,7 @@ fn only_finished_runs_count_and_only_common_seeds_pair() {
     assert_eq!(rows[3].cells(["seeds", "pass_at_1", "finished"]), ["0", "", "false"]);
     assert_has(
         &folder.read("report.html"),
-        &["not started", "<td>unfinished</td>", "none (unfinished)", "seed-1.log"],
+        &["not started", ">unfinished</td>", "none (unfinished)", "seed-1.log"],
     );
 }
 

@@ -14,6 +14,11 @@ const OPENING: &str = r"% Written by progrs. Compile this file alone, or \input 
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}
 ";
 
+/// The longest name that is sure to leave room for a row's figures. Longer ones get a column that wraps.
+const UNWRAPPED: usize = 24;
+/// The one-line rows that fit on a page under a caption.
+const PAGE_ROWS: usize = 42;
+
 /// The commands for α to ω, and for Α to Ω. A capital that looks like a Latin one has none.
 const GREEK: [(char, &str); 2] = [
     (
@@ -28,22 +33,34 @@ const GREEK: [(char, &str); 2] = [
 ];
 
 pub(super) fn document(tables: &[Table]) -> String {
-    let floats: String = tables.iter().map(float).collect();
-    format!("{OPENING}{floats}\n\\progrsclose\n")
+    let floats: Vec<String> = tables.iter().flat_map(floats).collect();
+    // LaTeX gives up when too many floats wait for a page.
+    let batches: Vec<String> = floats.chunks(12).map(<[_]>::concat).collect();
+    format!("{OPENING}{}\n\\progrsclose\n", batches.join("\\clearpage\n"))
 }
 
-fn float(table: &Table) -> String {
+/// One float, or as many as the table needs pages.
+fn floats(table: &Table) -> Vec<String> {
+    let is_wrapped = table.rows.iter().any(|row| row[0].chars().count() > UNWRAPPED);
     let line = |cells: &Vec<String>| {
-        format!("{} \\\\\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" & "))
+        let mut cells: Vec<String> = cells.iter().map(|cell| escape(cell)).collect();
+        if is_wrapped {
+            cells[0] = format!(r"\raggedright {}", cells[0].replace(',', r",\allowbreak{}"));
+        }
+        cells.join(" & ") + " \\\\\n"
     };
-    let layout: String =
-        table.columns.iter().map(|column| if column.is_figures { 'r' } else { 'l' }).collect();
-    let (head, body) = (line(&table.headings()), table.rows.iter().map(line).collect::<String>());
-    let (title, caption) = (escape(&table.title), escape(&table.caption));
-    format!(
-        "\n\\begin{{table}}[htbp]\n\\centering\\footnotesize\n\\caption{{{title}. {caption}}}\n\\smallskip\n\
-         \\begin{{tabular}}{{{layout}}}\n\\toprule\n{head}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n\\end{{table}}\n"
-    )
+    let others = table.columns[1..].iter().map(|column| if column.is_figures { "r" } else { "l" });
+    let layout: String = [if is_wrapped { "p{14em}" } else { "l" }].into_iter().chain(others).collect();
+    let (head, title) = (line(&table.headings()), escape(&table.title));
+    let float = |(index, rows): (usize, &[Vec<String>])| {
+        let body: String = rows.iter().map(line).collect();
+        let caption = if index == 0 { escape(&table.caption) } else { "Continued.".into() };
+        format!(
+            "\n\\begin{{table}}[htbp]\n\\centering\\footnotesize\n\\caption{{{title}. {caption}}}\n\\smallskip\n\
+             \\begin{{tabular}}{{{layout}}}\n\\toprule\n{head}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n\\end{{table}}\n"
+        )
+    };
+    table.rows.chunks(if is_wrapped { PAGE_ROWS / 3 } else { PAGE_ROWS }).enumerate().map(float).collect()
 }
 
 /// Text that pdfLaTeX prints as it is, in its default font encoding. A character that it has no glyph for is

@@ -27,7 +27,10 @@ const TEXT: f64 = 13.0;
 /// An allowance for a character of that size. Only the viewer knows the font.
 const CHARACTER: i32 = 7;
 
+/// In characters.
+const MAX_LABEL: usize = 110;
 const Y_TICKS: usize = 8;
+
 const INK: RGBColor = RGBColor(0x22, 0x22, 0x22);
 const GRID: RGBColor = RGBColor(0xe4, 0xe4, 0xe4);
 
@@ -95,7 +98,7 @@ pub(super) struct Chart<'a> {
 impl Chart<'_> {
     pub fn svg(&self) -> String {
         let shown = self.lines.iter().filter(|_| self.has_legend);
-        let labels: Vec<String> = shown.map(|line| shortened(&line.label, 110)).collect();
+        let labels: Vec<String> = shown.map(|line| shortened(&line.label, MAX_LABEL)).collect();
         let cell = LEGEND_KEY + room(&labels) + 10;
         let width = WIDTH.max(cell + 16);
         let rows = labels.len().div_ceil(((width - 16) / cell) as usize);
@@ -169,13 +172,15 @@ impl Chart<'_> {
 
 /// A row for each arm, with its difference of shares as a dot and its interval as a bar.
 pub(super) fn differences(title: &str, rows: &[(&str, Mean)]) -> String {
-    const ROW: i32 = 26;
-    let labels: Vec<String> = rows.iter().map(|(name, _)| shortened(name, 70)).collect();
-    let (left, bottom) = (room(&labels) + 24, TITLE_HEIGHT + ROW * rows.len() as i32 + 6);
+    let labels: Vec<String> = rows.iter().map(|(name, _)| shortened(name, MAX_LABEL)).collect();
+    // Long names stand above their bars, and short ones beside them.
+    let is_above = room(&labels) > WIDTH / 3;
+    let (left, row) = if is_above { (22, 38) } else { (room(&labels) + 24, 26) };
+    let bottom = TITLE_HEIGHT + row * rows.len() as i32 + 6;
     let ends =
         |mean: &Mean| mean.interval().unwrap_or([mean.value; 2]).map(|end| 100.0 * end.clamp(-1.0, 1.0));
     let reach = 1.08 * rows.iter().flat_map(|(_, mean)| ends(mean)).map(f64::abs).fold(1.0, f64::max);
-    svg(title, (WIDTH.max(left + 320), bottom + 48), |canvas| {
+    svg(title, (WIDTH.max(room(&labels) + 44), bottom + 48), |canvas| {
         let mut chart = ChartBuilder::on(canvas)
             .margin_top(TITLE_HEIGHT * FINE)
             .margin_left(left * FINE)
@@ -191,11 +196,14 @@ pub(super) fn differences(title: &str, rows: &[(&str, Mean)]) -> String {
             .draw()?;
         chart.draw_series([PathElement::new([(0.0, 0), (0.0, 1)], INK.stroke_width(4))])?;
         for (index, (label, (_, mean))) in (0..).zip(labels.iter().zip(rows)) {
-            let (look, y) = (Look::ALL[1], TITLE_HEIGHT + ROW * index + ROW / 2 + 3);
+            let (look, y) = (Look::ALL[1], TITLE_HEIGHT + row * (index + 1) - 10);
             let place = |x: f64| (chart.backend_coord(&(x, 0)).0, y * FINE);
+            canvas.draw(&PathElement::new([-reach, reach].map(place), GRID.stroke_width(4)))?;
             canvas.draw(&PathElement::new(ends(mean).map(place), look.stroke()))?;
             look.mark(canvas, place(100.0 * mean.value))?;
-            canvas.draw_text(label, &text(TEXT, HPos::Right), at(left - 10, y))?;
+            let (side, anchor) =
+                if is_above { (HPos::Left, at(left, y - 15)) } else { (HPos::Right, at(left - 10, y)) };
+            canvas.draw_text(label, &text(TEXT, side), anchor)?;
         }
         Ok(())
     })

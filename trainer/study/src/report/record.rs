@@ -204,6 +204,11 @@ impl Record {
     }
 }
 
+/// A line of a log, without what an editor may have put around it.
+pub(super) fn content(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
 /// Hands `take` each line of a log, which may be absent. A last line that is still being written is left out.
 fn read_log<T: DeserializeOwned>(
     dir: &Path,
@@ -221,11 +226,12 @@ fn read_log<T: DeserializeOwned>(
         let length = (&mut reader).take(MAX_LINE).read_until(b'\n', &mut bytes);
         let length = length.map_err(ReportError::at(&path))? as u64;
         let is_last = !bytes.ends_with(b"\n");
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let text = content(&bytes);
         let taken = match serde_json::from_slice(text) {
             _ if length == MAX_LINE => Err(format!("it is longer than {} MiB", MAX_LINE >> 20)),
             Ok(row) => take(row),
-            Err(_) if is_last || text.is_empty() => Ok(()),
+            Err(_) if text.is_empty() => Ok(()),
+            Err(error) if is_last && !error.is_data() && error.column() == text.len() => Ok(()),
             Err(error) => Err(error.to_string().replace(" at line 1 column", " at column")),
         };
         taken.map_err(|problem| ReportError::Line { path: path.clone(), line, problem })?;
@@ -234,4 +240,31 @@ fn read_log<T: DeserializeOwned>(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn count(dir: &Path, bytes: &[u8]) -> Result<usize, ReportError> {
+        std::fs::write(dir.join(Log::Eval.file_name()), bytes).unwrap();
+        let mut lines = 0;
+        let take = |_: Evaluation| {
+            lines += 1;
+            Ok(())
+        };
+        read_log(dir, Log::Eval, take).map(|()| lines)
+    }
+
+    #[test]
+    fn a_log_cut_at_any_byte_gives_its_whole_lines() {
+        let dir = tempfile::tempdir().unwrap();
+        let line = r#"{"step":10,"benchmark":"π\u0001","x":[-1.5e-7,true],"pass_at_1":2.5e-1,"by_problem":[null,1.0]}"#;
+        let log = format!("{line}\n{line}\n");
+        for length in 0..=log.len() {
+            let lines = count(dir.path(), &log.as_bytes()[..length]).map_err(|error| error.to_string());
+            assert_eq!(lines, Ok((length + 1) / (line.len() + 1)), "{length}");
+        }
+        assert!(count(dir.path(), log.replace('\n', "\r").as_bytes()).is_err());
+    }
 }

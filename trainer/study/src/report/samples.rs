@@ -8,7 +8,7 @@ use progrs_core::split_steps;
 use serde::{Deserialize, Serialize};
 
 use super::numbers::shortened;
-use super::record::{MAX_LINE, Record};
+use super::record::{MAX_LINE, Record, content};
 use super::subject::{Arm, Subject};
 use crate::run::Log;
 
@@ -89,10 +89,9 @@ pub(super) fn of(subject: &Subject) -> Vec<Samples> {
 
 /// Up to `each_end` groups from each end of the log, with those that have both outcomes preferred.
 fn choose(path: &Path, each_end: usize) -> io::Result<Vec<Line>> {
-    let mut file = File::open(path)?;
     let mut chosen: Vec<Line> = Vec::new();
     for is_late in [false, true] {
-        let mut lines = end_of(&mut file, is_late)?;
+        let mut lines = end_of(path, is_late)?;
         lines.retain(|line| {
             !chosen.iter().any(|other| (other.step, &other.problem) == (line.step, &line.problem))
         });
@@ -103,24 +102,31 @@ fn choose(path: &Path, each_end: usize) -> io::Result<Vec<Line>> {
     Ok(chosen)
 }
 
-/// The groups nearest to one end of the log, from that end inwards. A part of a line parses as no group.
-fn end_of(file: &mut File, is_late: bool) -> io::Result<Vec<Line>> {
+/// The groups nearest to one end of the log, from that end inwards.
+fn end_of(path: &Path, is_late: bool) -> io::Result<Vec<Line>> {
+    let mut file = File::open(path)?;
     let (length, mut size) = (file.metadata()?.len(), 1 << 16);
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
         file.seek(SeekFrom::Start(if is_late { length.saturating_sub(size) } else { 0 }))?;
-        file.take(size).read_to_end(&mut bytes)?;
+        (&file).take(size).read_to_end(&mut bytes)?;
         if size >= length.min(MAX_LINE) || memchr::memchr_iter(b'\n', &bytes).count() > CANDIDATES {
             break;
         }
         size *= 4;
     }
-    let mut lines: Vec<&[u8]> = bytes.split(|&byte| byte == b'\n').collect();
+    // What was read may start in the middle of a line, and end in the middle of another.
+    let pieces = bytes.split_inclusive(|&byte| byte == b'\n').skip(usize::from(is_late && size < length));
+    let mut lines: Vec<&[u8]> = pieces.filter(|line| !content(line).is_empty()).collect();
     if is_late {
         lines.reverse();
     }
-    Ok(lines.into_iter().filter_map(|line| serde_json::from_slice(line).ok()).take(CANDIDATES).collect())
+    let parse = |line: &[u8]| match serde_json::from_slice(content(line)) {
+        Err(_) if !line.ends_with(b"\n") => None,
+        parsed => Some(parsed.map_err(|error| io::Error::other(format!("a line is damaged: {error}")))),
+    };
+    lines.into_iter().filter_map(parse).take(CANDIDATES).collect()
 }
 
 impl Line {

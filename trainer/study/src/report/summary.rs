@@ -165,7 +165,7 @@ fn of_costs(subject: &Subject, target: &Target) -> Table {
                              accuracy to its last."
         );
     }
-    let figures = ["Reached", "Rollouts", "× baseline", "Tokens", "× baseline"].map(Column::figures);
+    let figures = ["Reached", "Rollouts", "Rollout ratio", "Tokens", "Token ratio"].map(Column::figures);
     let columns = [Column::words(if subject.is_study { "Arm" } else { "Run" })].into_iter().chain(figures);
     let (accuracy, default) =
         (compact(100.0 * target.accuracy), if target.is_default { " (default target)" } else { "" });
