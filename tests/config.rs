@@ -1,17 +1,32 @@
 //! Presets, and what every command shares.
 
-use progrs::PRESETS;
+use std::collections::BTreeSet;
+
+use progrs::study::config::Design;
+use progrs::study::studies::training_identity;
+use progrs::{PRESETS, Setup};
 
 use crate::support::Sandbox;
 
 #[test]
 fn every_preset_loads_and_survives_being_written_out() {
     let sandbox = Sandbox::new();
-    for (name, _) in PRESETS {
+    for (name, _) in PRESETS.iter().filter(|(name, _)| !name.starts_with("studies/")) {
         let setup = progrs::load(Some(name), &[]).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!(setup.name, *name);
         let resolved = sandbox.write("resolved.toml", setup.config.to_toml().unwrap());
         assert_eq!(progrs::load(resolved.to_str(), &[]).unwrap().config, setup.config, "{name}");
+    }
+}
+
+#[test]
+fn every_preset_study_has_arms_that_load_and_differ() {
+    for (name, _) in PRESETS.iter().filter(|(name, _)| name.starts_with("studies/")) {
+        let design = Design::read(PRESETS, name, &[]).unwrap_or_else(|error| panic!("{error}"));
+        let identity =
+            |arm| training_identity(&Setup::of(arm).unwrap_or_else(|error| panic!("{error}")).config);
+        let distinct: BTreeSet<_> = design.arms.iter().map(identity).collect();
+        assert!(distinct.len() == design.arms.len() && distinct.len() > 1, "{name}");
     }
 }
 

@@ -5,14 +5,18 @@ mod failures;
 mod hub;
 mod prm;
 mod pytorch;
+mod replay;
 mod report;
 mod resume;
+mod slurm;
 mod steps;
+mod study;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -61,6 +65,15 @@ fn files_in(dir: &Path) -> Files {
         }
     }
     files
+}
+
+#[track_caller]
+fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
 }
 
 #[track_caller]

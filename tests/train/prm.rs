@@ -89,7 +89,10 @@ fn it_learns_labelled_steps_and_the_saved_model_scores_as_the_run_did() {
             project.log("run", "metrics").iter().map(|m| m["objective"].clone()).collect();
         assert_eq!(objectives[59..61], ["cross-entropy", "pinball"]);
         let [first, mut last] = <[Value; 2]>::try_from(project.log("run", "eval")).unwrap();
-        assert_eq!([&first["first_error"]["f1"], &last["first_error"]["f1"]], [0.0, 1.0], "{family}");
+        // The heads alone, fitted before the first update, are not yet enough.
+        assert!(number(&first["pinball"]) > 2.0 * number(&last["pinball"]), "{family}: {first} {last}");
+        assert!(number(&first["first_error"]["f1"]) > 0.0, "{family}: {first}");
+        assert_eq!(last["first_error"]["f1"], 1.0, "{family}");
 
         let mut saved =
             project.0.run(&["prm", "eval", "steps.jsonl", "--prm", "run", "--json"]).succeeds().rows();

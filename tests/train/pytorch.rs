@@ -159,3 +159,25 @@ fn largest_gap(found: &Value, exact: &Value) -> f64 {
     assert_eq!(found.len(), exact.len());
     found.iter().zip(exact).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
 }
+
+#[test]
+fn tensorboard_reads_each_step_once_after_a_kill_and_a_resume() {
+    let Some(python) = Python::find() else { return };
+    let project = Project::new();
+    let sets =
+        ["train.steps=9", "train.checkpoint_every=4", "eval.benchmarks=['problems.jsonl']", "eval.every=3"];
+    super::resume::Running::until(&project, &sets, "step 6/").signal(libc::SIGKILL);
+    project.train("run", &sets);
+    let scalars = &python.run("read_tensorboard.py", &project, &["run".into()])[0];
+    for (log, prefix, name) in [
+        ("metrics", "train", "loss"),
+        ("metrics", "train", "excluded"),
+        ("eval", "eval/problems", "pass_at_1"),
+    ] {
+        let point = |line: &Value| json!([line["step"], f64::from(number(&line[name]) as f32)]);
+        assert_eq!(
+            scalars[format!("{prefix}/{name}")],
+            Value::from_iter(project.log("run", log).iter().map(point))
+        );
+    }
+}

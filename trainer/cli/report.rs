@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::num::ParseFloatError;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use progrs::study::report;
 
@@ -28,8 +28,13 @@ fn share(text: &str) -> Result<f64, ParseFloatError> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let written = report::write_with_target(&self.dir, self.target)?;
-        tracing::info!("wrote {}", written.html.display());
-        Ok(terminal::output()?.write_all(written.to_string().as_bytes())?)
+        show(&self.dir, self.target)
     }
+}
+
+/// Writes the report of `dir`, and prints its results.
+pub fn show(dir: &Path, target: Option<f64>) -> anyhow::Result<()> {
+    let written = report::write_with_target(dir, target)?;
+    tracing::info!("wrote {}", written.html.display());
+    Ok(terminal::output()?.write_all(written.to_string().as_bytes())?)
 }

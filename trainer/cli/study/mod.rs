@@ -83,7 +83,8 @@ impl Args {
             }
         };
 
-        //REPORT
+        // A report that cannot be written must not hide which runs failed.
+        let reported = crate::report::show(&dir, None);
         if interrupt.is_requested() {
             tracing::info!("stopped; the same command goes on from here");
             interrupt.exit();
@@ -95,6 +96,6 @@ impl Args {
             let lines: String = failures.iter().map(line).collect();
             bail!("{} of {all} runs failed, and the same command tries them again:{lines}", failures.len());
         }
-        Ok(())
+        reported
     }
 }

@@ -144,7 +144,7 @@ impl Cluster<'_> {
             )),
             None if entry.fruitless == MAX_FRUITLESS => Verdict::Failed(format!(
                 "{MAX_FRUITLESS} jobs in a row ended with no new step; Slurm's own messages are in the study's slurm/, \
-                 and study.slurm may need more time or memory"
+                 and study.slurm may need more memory, or more time than its save_seconds"
             )),
             None => {
                 tracing::info!("{run}: its job ended at step {reached}, so it gets another");

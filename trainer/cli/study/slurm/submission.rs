@@ -83,7 +83,7 @@ impl Submission {
             "--nodes=1",
             "--ntasks=1",
             "--requeue",
-            "--output=%a.out",
+            &format!("--output={}", output_pattern(&dir)),
             "--open-mode=append",
             &format!("--job-name={name}"),
             &format!("--array=0-{}{limit}", runs.len() - 1),
@@ -102,6 +102,12 @@ impl Submission {
     pub fn status(&self, task: usize) -> Option<i32> {
         fs::read_to_string(self.dir.join(format!("{task}.status"))).ok()?.trim().parse().ok()
     }
+}
+
+/// Where Slurm's own messages about each task go. It expands `%` anywhere in the path, and has no way to spell a backslash.
+fn output_pattern(dir: &Path) -> String {
+    let dir = dir.to_str().filter(|dir| !dir.contains('\\'));
+    dir.map_or("/dev/null".into(), |dir| format!("{}/%a.out", dir.replace('%', "%%")))
 }
 
 fn resources(slurm: &SlurmConfig) -> Vec<String> {
