@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use candle_core::{Device, Tensor};
 use progrs_core::Pipeline;
-use progrs_model::{Batch, Decoder, Dense, ModelFiles};
+use progrs_model::{Decoder, Dense, ModelFiles};
 use progrs_study::Config;
 use progrs_study::prm::{Report, Solutions, Stepwise};
 use progrs_study::run::{Checkpoint, Log, RunFolder};
@@ -14,13 +14,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Objective;
+use super::batch::{Labelled, each_states};
 use super::judge::Quantiles;
 use super::probe::Probe;
 use crate::course::Course;
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, check_finite, learning_rate};
 use crate::order::Order;
-use crate::prm::{self, Encoded, Encoder, Format, Head, Prm, passes};
+use crate::prm::{self, Encoder, Format, Head, Prm};
 use crate::{Error, Event, Job, Monitor, Result, Stage};
 
 const HEAD: &str = "score";
@@ -96,43 +97,18 @@ fn format(config: &Config) -> Format {
     Format { quantiles: config.prm.quantiles.clone(), step_separator: config.reward.step_separator.clone() }
 }
 
-/// Solutions in the order of their tokens, so that what neighbours start with is computed once.
-struct Labelled {
-    /// Each has a step that the PRM reads.
-    solutions: Vec<Encoded>,
-    /// One for each of their marks.
-    labels: Vec<f64>,
-    /// The labelled steps that end past the PRM's context.
-    unread: usize,
-}
-
-fn labelled<'a>(encoder: &Encoder, groups: impl IntoIterator<Item = &'a Vec<Stepwise>>) -> Result<Labelled> {
-    let mut all = Vec::new();
-    for Stepwise { problem, steps, labels, .. } in groups.into_iter().flatten() {
-        all.push((encoder.encode(problem, &steps[..labels.len()])?, labels));
-    }
-    all.sort_by(|(a, _), (b, _)| a.cmp(b));
-    Ok(Labelled {
-        labels: all.iter().flat_map(|(solution, labels)| &labels[..solution.marks.len()]).copied().collect(),
-        unread: all.iter().map(|(solution, _)| solution.unread).sum(),
-        solutions: all.into_iter().map(|(solution, _)| solution).filter(|s| !s.marks.is_empty()).collect(),
-    })
-}
-
 /// The heads that best read the labels of `batch` from the states of `decoder` as it is.
 fn first_heads(decoder: &Decoder, batch: &Labelled, config: &Config, monitor: &dyn Monitor) -> Result<Dense> {
-    let (solutions, mut labels) = (Vec::from_iter(&batch.solutions), &batch.labels[..]);
+    let mut labels = &batch.labels[..];
     if !labels.is_empty() {
         tracing::info!("fitting the heads to {} labelled steps", labels.len());
     }
     let mut probe = Probe::new(decoder.architecture().hidden_size)?;
-    for pass in passes(&solutions, config.train.micro_batch_tokens) {
-        proceed(monitor)?;
+    each_states(decoder, &batch.passes(config)?, monitor, |states| {
         let own;
-        (own, labels) = labels.split_at(pass.iter().map(|solution| solution.marks.len()).sum());
-        let packed = Batch::marked(&pass.iter().map(|solution| solution.marked()).collect::<Vec<_>>())?;
-        probe.add(&decoder.states(&packed)?, own)?;
-    }
+        (own, labels) = labels.split_at(states.dim(0)?);
+        probe.add(states, own)
+    })?;
     Ok(probe.heads(config.prm.quantiles.len())?)
 }
 
@@ -168,7 +144,7 @@ impl<'a> Fit<'a> {
         // A checkpoint has heads of its own.
         let count = if checkpoint.is_some() { 0 } else { config.prm.probe_groups.min(groups.len()) };
         let first: Vec<_> = (0..count).map(|at| &groups[order.at(at)]).collect();
-        let output = first_heads(&decoder, &labelled(&encoder, first)?, config, monitor)?;
+        let output = first_heads(&decoder, &Labelled::new(&encoder, first)?, config, monitor)?;
         let head_gradient = decoder.attach(HEAD, &output)?;
         let optimizer = Optimizer::new(&mut decoder, checkpoint, 1)?;
         let prm = Prm::new(encoder, decoder, Head { hidden: None, output });
@@ -178,30 +154,34 @@ impl<'a> Fit<'a> {
     /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
     fn backward(&mut self, batch: &Labelled, metrics: &mut FitMetrics, monitor: &dyn Monitor) -> Result<()> {
         let Self { config, prm: Prm { decoder, head, .. }, head_gradient, .. } = self;
-        let levels = &config.prm.quantiles;
-        let (solutions, labels) = (Vec::from_iter(&batch.solutions), &batch.labels);
-        (metrics.labels, metrics.unread_labels) = (labels.len(), batch.unread);
-        let (weight, mut labels) = (1.0 / (labels.len() * levels.len()) as f64, labels.iter().copied());
-        let passes: Vec<_> = passes(&solutions, config.train.micro_batch_tokens).collect();
+        (metrics.labels, metrics.unread_labels) = (batch.labels.len(), batch.unread);
+        let (passes, objective) = (batch.passes(config)?, metrics.objective);
+        // A pair of steps may lie in two passes, so with several the loss needs a forward pass of its own.
+        let mut slopes = None;
+        if passes.len() > 1 {
+            let mut logits = Vec::new();
+            each_states(decoder, &passes, monitor, |states| {
+                logits.extend(head.output.forward(states)?.to_vec2::<f32>()?);
+                Ok(())
+            })?;
+            let (loss, rows) = batch.loss(config, objective, &logits);
+            (metrics.loss, slopes) = (loss, Some(rows.into_iter()));
+        }
         for (done, pass) in passes.iter().enumerate() {
             monitor.observe(Event::Updated { done, total: passes.len() });
             proceed(monitor)?;
-            let packed = Batch::marked(&pass.iter().map(|solution| solution.marked()).collect::<Vec<_>>())?;
-            metrics.tokens += packed.rows();
-            decoder.backward_states(&packed, config.train.activation_bytes(), |states| {
-                let (logits, mut slopes) = (head.output.forward(states)?, Vec::new());
-                for (row, label) in logits.to_vec2::<f32>()?.into_iter().zip(&mut labels) {
-                    for (logit, &level) in row.into_iter().zip(levels) {
-                        let (loss, slope) = metrics.objective.term(level, logit.into(), label);
-                        metrics.loss += loss * weight;
-                        slopes.push((slope * weight) as f32);
+            metrics.tokens += pass.rows();
+            decoder.backward_states(pass, config.train.activation_bytes(), |states| {
+                let own = match &mut slopes {
+                    Some(rows) => rows.take(states.dim(0)?).collect(),
+                    None => {
+                        let rows;
+                        (metrics.loss, rows) =
+                            batch.loss(config, objective, &head.output.forward(states)?.to_vec2()?);
+                        rows
                     }
-                }
-                head.output.backward(
-                    states,
-                    &Tensor::from_vec(slopes, logits.shape(), &Device::Cpu)?,
-                    head_gradient,
-                )
+                };
+                head.output.backward(states, &Tensor::new(own, &Device::Cpu)?, head_gradient)
             })?;
         }
         Ok(())
@@ -214,8 +194,10 @@ impl Course for Fit<'_> {
     fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
         let (config, start) = (self.config, Instant::now());
         let count = config.prm.batch_size;
-        let batch =
-            labelled(&self.prm.encoder, (drawn..drawn + count).map(|at| &self.groups[self.order.at(at)]))?;
+        let batch = Labelled::new(
+            &self.prm.encoder,
+            (drawn..drawn + count).map(|at| &self.groups[self.order.at(at)]),
+        )?;
         let mut metrics = FitMetrics {
             step,
             step_seconds: 0.0,

@@ -6,12 +6,14 @@
 //! 2. `labels/`: it writes solutions, and each step is labelled with the success rate from there.
 //! 3. The folder itself: the PRM is fitted to those labels or to `prm.train_file`, and saved in `model/`.
 
+mod batch;
 mod fit;
 mod judge;
 mod labelling;
 mod monte_carlo;
 mod objective;
 mod probe;
+mod ranking;
 
 use std::path::Path;
 
@@ -53,6 +55,10 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
     base.architecture()?;
 
     let samples = train_file.is_none() || !job.benchmarks.is_empty();
+    if prm.from_policy && (prm.model.is_some() || prm.policy_steps == 0 || !samples) {
+        let needs = "prm.policy_steps, solutions to sample, and no prm.model";
+        return Err(Error::Invalid(format!("prm.from_policy needs a warmed-up policy: {needs}")));
+    }
     let mut inputs = if samples { job.fingerprints()? } else { job.inputs.clone() };
     inputs.insert("prm.model".into(), base.fingerprint()?);
     for (key, file) in [("prm.train_file", train_file), ("prm.eval_file", eval_file.clone())] {
@@ -67,7 +73,10 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
         return Ok(stopped);
     }
 
-    let labels = dir.join(LABELS);
+    let warmed = prm
+        .from_policy
+        .then(|| ModelFiles::locate(&dir.join(POLICY).join("model").to_string_lossy(), "main"));
+    let (base, labels) = (warmed.transpose()?.unwrap_or(base), dir.join(LABELS));
     let sampled =
         || fit::groups(&Solutions::read(&labels.join(Log::Rollouts.file_name()), separator)?, &job.config);
     let groups = given.map_or_else(sampled, Ok)?;

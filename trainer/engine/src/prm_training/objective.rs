@@ -29,15 +29,17 @@ impl Objective {
     pub(super) fn term(self, level: f64, logit: f64, label: f64) -> (f64, f64) {
         let score = sigmoid(logit);
         match self {
-            Self::CrossEntropy => {
-                (logit.max(0.0) + (-logit.abs()).exp().ln_1p() - label * logit, score - label)
-            }
+            Self::CrossEntropy => (softplus(logit) - label * logit, score - label),
             Self::Pinball => {
                 let (loss, slope) = pinball(level, score, label);
                 (loss, slope * score * (1.0 - score))
             }
         }
     }
+}
+
+pub(super) fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
 impl fmt::Display for Objective {

@@ -18,6 +18,8 @@ pub struct PrmConfig {
     /// The hub branch, tag or commit of `prm.model`.
     #[schemars(length(min = 1))]
     pub revision: String,
+    /// Start the PRM from the warmed-up policy, in place of `prm.model`.
+    pub from_policy: bool,
     /// The quantiles of a prefix's success rate that the PRM predicts, rising.
     #[schemars(length(min = 1, max = 99))]
     #[schemars(extend("items" = { "type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1 }))]
@@ -51,6 +53,9 @@ pub struct PrmConfig {
     /// The share of `train.steps`, from the start, that use cross-entropy rather than the pinball loss.
     #[schemars(range(min = 0, max = 1))]
     pub cross_entropy_share: f64,
+    /// In those steps, the weight of a loss on the order of a problem's steps.
+    #[schemars(range(min = 0, max = 1000))]
+    pub ranking_weight: f64,
     /// In first-error F1, a step that scores below this is taken for wrong.
     #[schemars(range(min = 0, max = 1))]
     pub error_threshold: f64,
@@ -61,6 +66,7 @@ impl Default for PrmConfig {
         Self {
             model: None,
             revision: "main".into(),
+            from_policy: false,
             quantiles: vec![0.1, 0.5, 0.9],
             train_file: None,
             eval_file: None,
@@ -71,6 +77,7 @@ impl Default for PrmConfig {
             batch_size: 8,
             head_learning_rate: 5e-4,
             cross_entropy_share: 0.75,
+            ranking_weight: 8.0,
             error_threshold: 0.5,
         }
     }
