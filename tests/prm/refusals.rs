@@ -102,13 +102,14 @@ fn a_missing_marker_token_or_a_template_that_loses_turns_is_named() {
 #[test]
 fn settings_that_do_not_fit_the_prm_are_named() {
     let project = project();
-    let cases: [(_, _, &[&str]); 8] = [
+    let cases: [(_, _, &[&str]); 9] = [
         ("models/llama", "", &["`LlamaForCausalLM` is no known PRM", "plus-minus"]),
         ("prms/ours", "quantile = 0.9", &["`quantile` is 0.9", "[0.25, 0.5, 0.75]"]),
         ("prms/qwen", "quantile = 0.1", &["no quantile heads"]),
         ("prms/qwen", "separator = 'x'", &["`separator` cannot be set"]),
         ("prms/classifier", "separator = ''", &["separator \"\" has no tokens"]),
-        ("prms/qwen", "device = 'cuda'", &["reward.scorer.device", "`cuda`", "`auto`, `cpu`"]),
+        ("prms/qwen", "device = 'gpu'", &["reward.scorer.device", "`gpu`", "`auto`, `cpu`"]),
+        ("prms/qwen", "device = 'cuda:999'", &["reward.scorer.device", "cuda:999 cannot be used"]),
         ("prms/qwen", "quantil = 0.5", &["did you mean `quantile`"]),
         ("./prms/none", "", &["no such folder"]),
     ];

@@ -1,6 +1,7 @@
 //! `progrs train` and `progrs prm train`, on the tiny models of `tests/fixtures`.
 
 mod ablations;
+mod devices;
 mod failures;
 mod hub;
 mod prm;

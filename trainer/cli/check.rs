@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
-use progrs::engine::Job;
 use progrs::engine::check::{Check, SetCheck};
 use progrs::engine::prm::Plan;
+use progrs::engine::{Job, Placement};
+use progrs::model::Device;
 use progrs::{Kind, RewardConfig};
 
 use crate::config_args::ConfigArgs;
@@ -26,9 +27,10 @@ impl Args {
             job.files.weights()?;
         }
         let trainable = job.problems.as_ref().map(|_| job.trainable().map(drop)).transpose();
-        let (model, precision) = (&job.architecture, format!("{:?}", job.precision()).to_lowercase());
+        let devices = job.find_devices();
+        let (model, placement) = (&job.architecture, job.placement());
         let mut report = format!(
-            "model      {}: {} layers of width {}, {} positions, {precision}\nreward     {}\n",
+            "model      {}: {} layers of width {}, {} positions, {placement}\nreward     {}\n",
             job.config.model.id,
             model.layers,
             model.hidden_size,
@@ -37,9 +39,10 @@ impl Args {
         );
         let prm = Plan::of(&job.config.reward)?;
         report.extend(prm.as_ref().map(describe_prm));
-        report += &findings(&Check::of(job, prm.as_ref())?);
+        report += &findings(&Check::of(job, prm.as_ref())?, placement);
         let written = crate::terminal::output()?.write_all(report.as_bytes());
         trainable?;
+        devices?;
         Ok(written?)
     }
 }
@@ -50,14 +53,21 @@ fn reward(config: &RewardConfig) -> String {
     format!("{components}lambda_prm {}", config.lambda_prm)
 }
 
-fn describe_prm(Plan { model, checkpoint, quantile, memory }: &Plan) -> String {
+fn describe_prm(Plan { model, checkpoint, quantile, memory, placement }: &Plan) -> String {
     let quantile = quantile.map_or(String::new(), |level| format!(", quantile {level}"));
-    let place = if memory.is_none() { ", on a server that was not asked" } else { "" };
+    let place = match placement.zip(*memory) {
+        Some((placement, bytes)) => format!(", about {} in {placement}", gib(bytes)),
+        None => ", on a server that was not asked".into(),
+    };
     let (family, context) = (checkpoint.family, checkpoint.encoder.context());
     format!("PRM        {model}: family {family}{quantile}, up to {context} tokens{place}\n")
 }
 
-fn findings(check: &Check) -> String {
+fn gib(bytes: usize) -> String {
+    format!("{:.2} GiB", bytes as f64 / f64::from(1 << 30))
+}
+
+fn findings(check: &Check, placement: Placement) -> String {
     let mut lines = match &check.train {
         Some(set) => describe("train", set),
         None => vec!["train      none: `progrs train` needs data.train".into()],
@@ -66,7 +76,6 @@ fn findings(check: &Check) -> String {
     if check.benchmarks.is_empty() {
         lines.push("benchmark  none: `progrs eval` needs eval.benchmarks".into());
     }
-    let gib = |bytes: usize| format!("{:.2} GiB", bytes as f64 / f64::from(1 << 30));
     lines.extend(check.training_memory.map(|memory| {
         let [weights, optimizer, sampling, update] =
             [memory.weights, memory.optimizer, memory.sampling, memory.update].map(gib);
@@ -77,6 +86,14 @@ fn findings(check: &Check) -> String {
             gib(memory.training())
         )
     }));
+    if let (Some(memory), Ok(Device::Cuda(card))) = (check.training_memory, placement.device())
+        && memory.training() > card.memory
+    {
+        lines.push(format!(
+            "  warning: the GPU has only {}; docs/gpu.md says what to lower",
+            gib(card.memory)
+        ));
+    }
     lines.extend(
         check.evaluation_memory.map(|bytes| format!("memory     about {} to evaluate alone", gib(bytes))),
     );

@@ -17,6 +17,7 @@ mod progress;
 mod replay;
 mod report;
 mod score;
+mod selftest;
 mod study;
 mod terminal;
 mod train;
@@ -53,6 +54,7 @@ enum Command {
     Data(data::Args),
     Prm(prm::Args),
     Plugin(plugin::Args),
+    Selftest(selftest::Args),
 }
 
 impl Command {
@@ -70,6 +72,7 @@ impl Command {
             Self::Data(args) => args.run(),
             Self::Prm(args) => args.run(),
             Self::Plugin(args) => args.run(),
+            Self::Selftest(args) => args.run(),
         }
     }
 }

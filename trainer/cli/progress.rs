@@ -56,18 +56,14 @@ impl Training<'_> {
     }
 
     fn start(&self, stage: Stage, dir: &Path, done: usize, steps: usize) {
-        let (config, instructions) = (&self.job.config, progrs::model::instruction_set());
+        let config = &self.job.config;
         let (doing, model) = match stage {
             Stage::Policy => ("training", &*config.model.id),
             Stage::Labels => ("labelling", "the policy's solutions"),
             Stage::Prm => ("training", "the PRM"),
         };
         let verb = if done == 0 { doing.into() } else { format!("resuming after step {done}:") };
-        let (precision, threads) = (self.job.precision(), rayon::current_num_threads());
-        tracing::info!(
-            "{verb} {model} in {} ({precision:?}, {instructions}, {threads} threads)",
-            dir.display()
-        );
+        tracing::info!("{verb} {model} in {}, {}", dir.display(), self.job.placement());
         self.with_bar(|bar, _| bar.finish_and_clear());
         let bar = terminal::progress_bar("step", steps as u64).with_position(done as u64);
         bar.reset_eta();

@@ -19,7 +19,7 @@ pub struct Check {
     pub benchmarks: Vec<SetCheck>,
     /// The prompt of the first problem, if there is one.
     pub prompt: Option<String>,
-    /// The memory for training, if there are problems to train on.
+    /// The memory for training, on the policy's device, if there are problems to train on.
     pub training_memory: Option<Estimate>,
     /// The bytes for evaluating alone, if there are benchmarks.
     pub evaluation_memory: Option<usize>,
@@ -65,7 +65,9 @@ impl Check {
             .iter()
             .flat_map(|set| &set.prompt_tokens)
             .filter(|&&tokens| tokens <= job.max_prompt_tokens());
-        let prm = prm.and_then(|prm| prm.memory).unwrap_or(0);
+        let beside =
+            |prm: &&Plan| prm.placement.is_some_and(|placement| placement.gpu == job.placement().gpu);
+        let prm = prm.filter(beside).and_then(|prm| prm.memory).unwrap_or(0);
         let training_memory = drawn.max().map(|&longest| Estimate { prm, ..Estimate::of(&job, longest) });
         let asked =
             benchmarks.iter().flat_map(|set| &set.prompt_tokens).filter(|&&tokens| eval::fits(&job, tokens));

@@ -35,6 +35,16 @@ pub enum Error {
     /// Training diverged. Nothing of it was saved.
     #[error("{0} not finite, so nothing was updated or saved; a lower train.learning_rate may help")]
     NotFinite(&'static str),
+    /// A GPU's memory is full. The run's last checkpoint is as it was.
+    #[error(
+        "the GPU ran out of memory while {doing}; any checkpoint is kept. {advice}. `progrs check` estimates the memory"
+    )]
+    OutOfMemory {
+        /// What needed more.
+        doing: &'static str,
+        /// The settings that make it need less.
+        advice: &'static str,
+    },
     /// The [`Monitor`](crate::Monitor) asked to stop.
     #[error("interrupted")]
     Interrupted,

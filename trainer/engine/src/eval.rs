@@ -10,7 +10,7 @@ use progrs_study::problems::{Problem, ProblemSet};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{Job, Monitor, Policy, Result};
+use crate::{Job, Monitor, Placement, Policy, Result};
 
 /// The config's verifier alone. Evaluation needs no scorer, and building one may load a model.
 pub fn verifier(config: &Config, registry: &Registry) -> Result<Pipeline, PipelineError> {
@@ -20,7 +20,8 @@ pub fn verifier(config: &Config, registry: &Registry) -> Result<Pipeline, Pipeli
 
 /// What the job's completions depend on. Hashes the model's files, which it downloads if need be.
 pub fn conditions(job: &Job) -> Result<Conditions> {
-    let precision = format!("{:?}", job.precision()).to_lowercase();
+    let Placement { gpu, precision, .. } = job.placement();
+    let precision = format!("{precision}{}", if gpu.is_some() { " on a GPU" } else { "" });
     Ok(Conditions::new(&job.config, &job.files.fingerprint()?, &precision))
 }
 

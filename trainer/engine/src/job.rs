@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling, has_native_bf16};
+use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling};
 use progrs_study::problems::ProblemSet;
 use progrs_study::{Config, config};
 
 use crate::prm::Plan;
-use crate::{Error, Prompter, Result};
+use crate::{Error, Placement, Prompter, Result};
 
 /// A config, with its model found and its problems read.
 pub struct Job {
@@ -25,15 +25,6 @@ pub struct Job {
     pub benchmarks: Vec<ProblemSet>,
     /// Hashes of further inputs, such as plugins, by name. A run is not resumed if one has changed.
     pub inputs: BTreeMap<String, String>,
-}
-
-/// What a config's precision means on this CPU.
-pub(crate) fn precision_here(precision: config::Precision) -> Precision {
-    match precision {
-        config::Precision::Bf16 => Precision::Bf16,
-        config::Precision::Auto if has_native_bf16() => Precision::Bf16,
-        config::Precision::Auto | config::Precision::F32 => Precision::F32,
-    }
 }
 
 impl Job {
@@ -84,9 +75,20 @@ impl Job {
         (1..=self.max_prompt_tokens()).contains(&prompt.len())
     }
 
-    /// What `model.precision` means on this CPU.
+    /// What `model.device` and `model.precision` mean on this machine.
+    pub fn placement(&self) -> Placement {
+        Placement::new("model.device", self.config.model.device, self.config.model.precision)
+    }
+
+    /// Refuses a job whose policy or PRM is to run on a device that is not here.
+    pub fn find_devices(&self) -> Result<()> {
+        let placements = [Some(self.placement()), Plan::placement_of(&self.config.reward)?];
+        placements.into_iter().flatten().try_for_each(|placement| placement.device().map(drop))
+    }
+
+    /// The precision of its [`placement`](Self::placement).
     pub fn precision(&self) -> Precision {
-        precision_here(self.config.model.precision)
+        self.placement().precision
     }
 
     /// The adapter that is trained; `None` if all weights are.

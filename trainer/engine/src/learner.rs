@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::time::Instant;
 
-use progrs_model::Decoder;
+use progrs_model::{Decoder, Matrices};
 use progrs_study::run::Checkpoint;
 use serde::Serialize;
 
+use crate::memory::Phase;
 use crate::micro_batch::{self, MicroBatch, Token};
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, learning_rate};
@@ -48,7 +49,13 @@ pub(crate) struct Learner<'a> {
 impl<'a> Learner<'a> {
     /// Starts from the job's model, or from a checkpoint.
     pub fn new(job: &'a Job, checkpoint: Option<&Checkpoint>) -> Result<Self> {
-        let mut policy = Policy::load(job)?;
+        Self::load(job, checkpoint).map_err(|error| Phase::Loading.blame(error))
+    }
+
+    fn load(job: &'a Job, checkpoint: Option<&Checkpoint>) -> Result<Self> {
+        let matrices = if job.lora().is_none() { Matrices::Exact } else { Matrices::Rounded };
+        let mut policy =
+            Policy { decoder: job.placement().load(&job.files, matrices)?, prompter: &job.prompter };
         let decoder = &mut policy.decoder;
         if job.lora().is_none() {
             decoder.train_all()?;
@@ -65,6 +72,15 @@ impl<'a> Learner<'a> {
     /// Makes the updates of `step`. It is interrupted only before the first, so that the weights are always
     /// those of a whole step.
     pub fn update(
+        &mut self,
+        rollouts: &Rollouts,
+        step: usize,
+        monitor: &dyn Monitor,
+    ) -> Result<UpdateMetrics> {
+        self.make_updates(rollouts, step, monitor).map_err(|error| Phase::Updating.blame(error))
+    }
+
+    fn make_updates(
         &mut self,
         rollouts: &Rollouts,
         step: usize,

@@ -1,7 +1,8 @@
 //! The model that writes solutions.
 
-use progrs_model::{Decoder, Generation, Request, Sampler, Sampling};
+use progrs_model::{Decoder, Generation, Matrices, Request, Sampler, Sampling};
 
+use crate::memory::Phase;
 use crate::monitor::proceed;
 use crate::{Event, Job, Monitor, Prompter, Result};
 
@@ -23,9 +24,9 @@ pub struct Policy<'a> {
 }
 
 impl<'a> Policy<'a> {
-    /// Loads the job's model, frozen.
+    /// Loads the job's model, for its own weights to stay frozen.
     pub fn load(job: &'a Job) -> Result<Self> {
-        Ok(Self { decoder: Decoder::load(&job.files, job.precision())?, prompter: &job.prompter })
+        Ok(Self { decoder: job.placement().load(&job.files, Matrices::Rounded)?, prompter: &job.prompter })
     }
 
     /// Hands each completion to `receive` as it ends.
@@ -40,7 +41,8 @@ impl<'a> Policy<'a> {
         let mut sampler = Sampler::new(&self.decoder, sampling, requests);
         while !sampler.is_done() {
             proceed(monitor)?;
-            for generation in sampler.step(|tokens| self.prompter.reaches_stop(tokens))? {
+            let ended = sampler.step(|tokens| self.prompter.reaches_stop(tokens));
+            for generation in ended.map_err(|error| Phase::Sampling.blame(error))? {
                 receive(Completion { text: self.prompter.text(&generation.tokens)?, generation })?;
                 done += 1;
             }

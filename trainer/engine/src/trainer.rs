@@ -23,6 +23,7 @@ pub fn train(
     monitor: &dyn Monitor,
 ) -> Result<Ending> {
     let problems = job.trainable()?;
+    job.find_devices()?;
     let run = RunFolder::open(dir, &job.config, job.training_fingerprints()?)?;
     if run.finished_at() == Some(job.config.train.steps) {
         return Ok(Ending::AlreadyFinished);

@@ -46,6 +46,11 @@ impl Segments {
     pub fn context(&self, segment: usize) -> Vec<Range<usize>> {
         self.lineage(segment).into_iter().map(|segment| self.rows(segment)).collect()
     }
+
+    /// Its [`context`](Self::context), row by row. They ascend, as a segment is laid down after its parent.
+    pub fn context_rows(&self, segment: usize) -> Vec<u32> {
+        self.context(segment).into_iter().flatten().map(|row| row as u32).collect()
+    }
 }
 
 /// What the decoder computes in one pass.

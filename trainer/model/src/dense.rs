@@ -3,10 +3,10 @@
 use candle_core::Tensor;
 
 use crate::kernels::Narrow;
-use crate::ops::{linear, rows};
+use crate::ops::cpu::{linear, rows};
 use crate::{Error, Precision, Result};
 
-/// y = x · weightᵀ + bias, in f32. A row's result does not depend on the other rows.
+/// y = x · weightᵀ + bias, in f32 on the CPU. A row's result does not depend on the other rows.
 #[derive(Clone, Debug)]
 pub struct Dense {
     /// `[outputs, inputs]`.

@@ -46,9 +46,29 @@ pub enum Error {
     /// An argument does not fit the model.
     #[error("{0}")]
     Invalid(String),
+    /// The device is not there, or cannot be trusted.
+    #[error("{0}")]
+    Device(String),
+    /// A GPU's memory is full.
+    #[error("the GPU is out of memory")]
+    OutOfMemory,
     /// A tensor operation failed.
     #[error(transparent)]
-    Candle(#[from] candle_core::Error),
+    Candle(candle_core::Error),
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        // The driver's and cuBLAS's codes lie under several wrappers, whose types only a CUDA build has.
+        let text = error.to_string();
+        match ["CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED"]
+            .iter()
+            .any(|code| text.contains(code))
+        {
+            true => Self::OutOfMemory,
+            false => Self::Candle(error),
+        }
+    }
 }
 
 impl Error {

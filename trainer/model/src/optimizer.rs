@@ -4,7 +4,7 @@ use std::path::Path;
 
 use candle_core::Tensor;
 
-use crate::ops::adamw::{Update, sum_of_squares};
+use crate::ops::Update;
 use crate::{Decoder, Result, TensorFiles, write_tensors};
 
 /// The settings of one update.
@@ -48,7 +48,7 @@ impl AdamW {
         let file = TensorFiles::open(&[path.to_owned()])?;
         let read = |(name, value): (String, Tensor)| {
             let [first, second] = keys(&name).map(|key| file.read(&key, value.dims()));
-            Ok((name, [first?, second?]))
+            Ok((name, [first?.to_device(value.device())?, second?.to_device(value.device())?]))
         };
         Ok(Self { moments: decoder.trained_tensors().into_iter().map(read).collect::<Result<_>>()?, updates })
     }
@@ -66,7 +66,9 @@ impl AdamW {
         let AdamSettings { learning_rate, betas, epsilon, weight_decay, max_grad_norm } = settings;
         let mut parameters = decoder.trained();
         crate::decoder::in_pool(|| {
-            let squares = parameters.iter().flat_map(|parameter| &parameter.grad).map(sum_of_squares);
+            let squares = parameters
+                .iter()
+                .flat_map(|parameter| parameter.grad.iter().map(|grad| parameter.ops.sum_of_squares(grad)));
             let norm = squares.sum::<candle_core::Result<f64>>()?.sqrt();
             if !norm.is_finite() {
                 return Ok(norm);
@@ -85,9 +87,13 @@ impl AdamW {
                     correction: second.sqrt().recip() as f32,
                     epsilon: epsilon as f32,
                 };
-                parameter.grad.iter().try_for_each(|grad| update.apply(&parameter.value, grad, moments))?;
+                parameter
+                    .grad
+                    .iter()
+                    .try_for_each(|grad| parameter.ops.adamw(update, &parameter.value, grad, moments))?;
                 parameter.refresh();
             }
+            parameters.iter().try_for_each(|parameter| parameter.ops.device().synchronize())?;
             Ok(norm)
         })
     }

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use progrs_core::ParamError;
-use progrs_model::{Architecture, Decoder, ModelFiles, Precision, Splicer};
+use progrs_model::{Architecture, Decoder, Matrices, ModelFiles, Precision, Splicer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::Layout;
 use super::head::{Reader, log_odds};
 use super::{Encoder, Format, Head, Prm};
-use crate::{Error, Result};
+use crate::{Error, Placement, Result};
 
 const QWEN_MARKER: &str = "<extra_0>";
 const QWEN_SYSTEM: &str = r"Please reason step by step, and put your final answer within \boxed{}.";
@@ -210,9 +210,15 @@ impl Checkpoint {
         Ok(Head { hidden, output })
     }
 
-    /// Loads the weights, frozen.
+    /// Loads the weights on the CPU, frozen.
     pub fn load(self, precision: Precision) -> Result<Prm> {
         let head = self.head()?;
         Ok(Prm::new(self.encoder, Decoder::load(&self.files, precision)?, head))
+    }
+
+    /// As [`load`](Self::load), on any device. The head stays on the CPU.
+    pub fn load_on(self, placement: Placement) -> Result<Prm> {
+        let head = self.head()?;
+        Ok(Prm::new(self.encoder, placement.load(&self.files, Matrices::Rounded)?, head))
     }
 }

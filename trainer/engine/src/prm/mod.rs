@@ -23,5 +23,6 @@ pub use http::{HttpParams, HttpScorer};
 pub(crate) use model::passes;
 pub use model::{BATCH_TOKENS, Prm, Steps};
 pub use plan::Plan;
+pub use progrs_study::config::Device;
 pub(crate) use scorer::Overlong;
-pub use scorer::{Device, PrmParams, PrmScorer};
+pub use scorer::{PrmParams, PrmScorer};

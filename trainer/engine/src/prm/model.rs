@@ -7,6 +7,7 @@ use progrs_model::{Batch, Decoder, common_start};
 
 use super::{Encoded, Encoder, Head};
 use crate::Result;
+use crate::memory::Phase;
 
 /// The default of [`Prm::batch_tokens`].
 pub const BATCH_TOKENS: usize = 1024;
@@ -22,7 +23,7 @@ pub struct Prm {
     pub decoder: Decoder,
     /// Its output.
     pub head: Head,
-    /// The most tokens in one forward pass, unless a single solution has more. It changes no score.
+    /// The most tokens in one forward pass, unless a single solution has more. On the CPU it changes no score.
     pub batch_tokens: usize,
 }
 
@@ -46,7 +47,8 @@ impl Prm {
         let mut scores = BTreeMap::new();
         for pass in passes(&distinct, self.batch_tokens) {
             let batch = Batch::marked(&pass.iter().map(|solution| solution.marked()).collect::<Vec<_>>())?;
-            let mut rows = self.head.scores(&self.decoder.states(&batch)?)?.into_iter();
+            let states = self.decoder.states(&batch).map_err(|error| Phase::Scoring.blame(error))?;
+            let mut rows = self.head.scores(&states)?.into_iter();
             for &solution in pass {
                 scores.insert(solution, rows.by_ref().take(solution.marks.len()).collect::<Steps>());
             }

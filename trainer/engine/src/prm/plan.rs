@@ -4,7 +4,7 @@ use progrs_core::{Component, RewardConfig};
 use serde::de::DeserializeOwned;
 
 use super::{Checkpoint, HttpParams, HttpScorer, PrmParams, PrmScorer};
-use crate::{Error, Result, memory};
+use crate::{Error, Placement, Result, memory};
 
 /// The tokens of the longest solution that memory is estimated for, where a context would allow more.
 const LONG_SOLUTION: usize = 4096;
@@ -19,6 +19,8 @@ pub struct Plan {
     pub quantile: Option<f64>,
     /// The bytes that it needs; `None` if a server runs it.
     pub memory: Option<usize>,
+    /// Where it needs them.
+    pub placement: Option<Placement>,
 }
 
 impl Plan {
@@ -41,6 +43,12 @@ impl Plan {
         Ok(Some(plan))
     }
 
+    /// Its [`placement`](Self::placement), without reading any file.
+    pub(crate) fn placement_of(reward: &RewardConfig) -> Result<Option<Placement>> {
+        let is_local = reward.scorer.name == PrmScorer::NAME && reward.runs_scorer();
+        is_local.then(|| params(reward).map(|params: PrmParams| params.placement())).transpose()
+    }
+
     fn local(params: PrmParams) -> Result<Self> {
         let checkpoint = Checkpoint::locate(&params.source)?;
         let quantile = checkpoint.quantiles.get(checkpoint.column(params.quantile)?).copied();
@@ -48,13 +56,25 @@ impl Plan {
             checkpoint.head()?;
         }
         let rows = params.batch_tokens.max(checkpoint.encoder.context().min(LONG_SOLUTION));
-        let memory = Some(memory::of_prm(&checkpoint.architecture, rows));
-        Ok(Self { model: params.source.model, checkpoint, quantile, memory })
+        let memory = Some(memory::of_prm(&checkpoint.architecture, rows, params.placement()));
+        Ok(Self {
+            placement: Some(params.placement()),
+            model: params.source.model,
+            checkpoint,
+            quantile,
+            memory,
+        })
     }
 
     fn served(params: HttpParams) -> Result<Self> {
         params.check_key()?;
-        Ok(Self { checkpoint: params.locate()?, model: params.source.model, quantile: None, memory: None })
+        Ok(Self {
+            checkpoint: params.locate()?,
+            model: params.source.model,
+            quantile: None,
+            memory: None,
+            placement: None,
+        })
     }
 
     /// The name and hash of its files, as an input of a run, unless a server has them. Downloads the weights

@@ -3,23 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use progrs_core::{Component, Context, Item, ParamError, ProcessScorer, Rollout, register};
-use progrs_study::config::Precision;
+use progrs_study::config::{Device, Precision};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BATCH_TOKENS, Checkpoint, Encoded, Prm, Source};
-use crate::job::precision_here;
-
-/// Where a PRM runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Device {
-    /// The best one, which is the CPU as long as there is no other.
-    #[default]
-    Auto,
-    /// The CPU.
-    Cpu,
-}
+use crate::Placement;
 
 /// The parameters of [`PrmScorer`].
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -30,16 +19,23 @@ pub struct PrmParams {
     /// The quantile that is a step's score, for a PRM that has quantile heads. By default the median, 0.5.
     #[schemars(range(min = 0, max = 1))]
     pub quantile: Option<f64>,
-    /// Where it runs. There is only the CPU; the `http` scorer reaches a PRM on a GPU.
+    /// Where it runs, apart from the policy: `auto`, `cpu`, `cuda` or `cuda:N`.
     #[serde(default)]
     pub device: Device,
     /// The number format of its matrix products, apart from the policy's.
     #[serde(default)]
     pub precision: Precision,
-    /// The most tokens in one forward pass. It changes no score.
+    /// The most tokens in one forward pass. On the CPU it changes no score.
     #[serde(default = "batch_tokens")]
     #[schemars(range(min = 1))]
     pub batch_tokens: usize,
+}
+
+impl PrmParams {
+    /// What `device` and `precision` mean on this machine.
+    pub fn placement(&self) -> Placement {
+        Placement::new("reward.scorer.device", self.device, self.precision)
+    }
 }
 
 fn batch_tokens() -> usize {
@@ -78,8 +74,7 @@ impl Component for PrmScorer {
     fn build(params: PrmParams, _: &Context) -> progrs_core::Result<Self> {
         let checkpoint = Checkpoint::locate(&params.source)?;
         let column = checkpoint.column(params.quantile)?;
-        let prm =
-            Prm { batch_tokens: params.batch_tokens, ..checkpoint.load(precision_here(params.precision))? };
+        let prm = Prm { batch_tokens: params.batch_tokens, ..checkpoint.load_on(params.placement())? };
         Ok(Self { prm, column, overlong: Overlong::default() })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use candle_core::{Device, Tensor};
 use progrs_core::Pipeline;
-use progrs_model::{Decoder, Dense, ModelFiles};
+use progrs_model::{Decoder, Dense, Matrices, ModelFiles};
 use progrs_study::Config;
 use progrs_study::prm::{Report, Solutions, Stepwise};
 use progrs_study::run::{Checkpoint, Log, RunFolder};
@@ -18,6 +18,7 @@ use super::batch::{Labelled, each_states};
 use super::judge::Quantiles;
 use super::probe::Probe;
 use crate::course::Course;
+use crate::memory::Phase;
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, check_finite, learning_rate};
 use crate::order::Order;
@@ -134,7 +135,7 @@ impl<'a> Fit<'a> {
                 );
             }
         }
-        let mut decoder = Decoder::load(&base, job.precision())?;
+        let mut decoder = job.placement().load(&base, Matrices::Exact)?;
         match job.lora() {
             Some(spec) => decoder.add_lora(&spec, config.seed)?,
             None => decoder.train_all()?,
@@ -210,7 +211,7 @@ impl Course for Fit<'_> {
             unread_labels: 0,
             tokens: 0,
         };
-        self.backward(&batch, &mut metrics, monitor)?;
+        self.backward(&batch, &mut metrics, monitor).map_err(|error| Phase::Updating.blame(error))?;
         let decoder = &mut self.prm.decoder;
         for parameter in decoder.trained().into_iter().filter(|parameter| parameter.name.starts_with(HEAD)) {
             parameter.learning_rate = Some(learning_rate(&config.train, config.prm.head_learning_rate, step));

@@ -7,7 +7,6 @@ use progrs_study::prm::{Calibration, Report, Solutions};
 
 use super::labelling::{labels_config, problems_per_step};
 use super::monte_carlo::Labeller;
-use crate::job::precision_here;
 use crate::monitor::proceed;
 use crate::prm::{Checkpoint, Overlong, Prm, PrmParams, PrmScorer};
 use crate::{Error, Job, Monitor, Policy, Result, Silent};
@@ -57,10 +56,8 @@ impl<'a> Judge<'a> {
                 column: checkpoint.column(params.quantile)?,
             };
             if !quantiles.levels.is_empty() {
-                let prm = Prm {
-                    batch_tokens: params.batch_tokens,
-                    ..checkpoint.load(precision_here(params.precision))?
-                };
+                let prm =
+                    Prm { batch_tokens: params.batch_tokens, ..checkpoint.load_on(params.placement())? };
                 return Ok(Self {
                     config,
                     pipeline: recorded_pipeline(config, registry)?,

@@ -29,6 +29,7 @@ use progrs_study::run::{Log, RunFolder};
 
 use self::fit::Fit;
 use crate::course::follow;
+use crate::memory::Phase;
 use crate::{Ending, Error, Job, Monitor, Result, eval};
 
 const POLICY: &str = "policy";
@@ -53,6 +54,7 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
     };
     // This refuses what is no language model before hours of labelling.
     base.architecture()?;
+    job.placement().device()?;
 
     let samples = train_file.is_none() || !job.benchmarks.is_empty();
     if prm.from_policy && (prm.model.is_some() || prm.policy_steps == 0 || !samples) {
@@ -85,7 +87,7 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
     held_out.extend(eval_file);
     match Fit::new(job, base, groups, held_out, recorded, run.checkpoint(), monitor) {
         Err(Error::Interrupted) => Ok(Ending::Stopped(0)),
-        fit => follow(fit?, run, &job.config, monitor),
+        fit => follow(fit.map_err(|error| Phase::Loading.blame(error))?, run, &job.config, monitor),
     }
 }
 

@@ -4,9 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::parts::{Linear, Norm, Parameter};
 use crate::batch::Segments;
-use crate::ops::attention::{self, Heads, Qkv};
-use crate::ops::rope::Rope;
-use crate::ops::swiglu;
+use crate::ops::{Heads, Ops, Qkv};
 
 #[derive(Clone)]
 pub(super) struct Layer {
@@ -39,8 +37,9 @@ impl Layer {
     /// Everything up to the last projection, with `attend` as the attention.
     pub fn activate(
         &self,
+        ops: &dyn Ops,
         x: &Tensor,
-        rope: &Rope,
+        rotations: &Tensor,
         attend: impl FnOnce(&Qkv) -> Result<Tensor>,
     ) -> Result<Activations> {
         let normed = self.input_norm.forward(x)?;
@@ -51,39 +50,45 @@ impl Layer {
             }
             (None, q, k, v) => (Qkv { q, k, v }, None),
         };
-        rope.forward(&qkv.q)?;
-        rope.forward(&qkv.k)?;
+        ops.rotate(&qkv.q, rotations, 1.0)?;
+        ops.rotate(&qkv.k, rotations, 1.0)?;
         let attended = attend(&qkv)?;
-        let middle = self.o.forward(&attended, Some(x.copy()?))?;
+        let middle = self.o.forward(&attended, Some(ops.copy(x)?))?;
         let normed = self.mlp_norm.forward(&middle)?;
         let (gate, up) = (self.gate.forward(&normed, None)?, self.up.forward(&normed, None)?);
         Ok(Activations { unnormed, qkv, attended, middle, gate, up })
     }
 
     /// The layer's output.
-    pub fn finish(&self, Activations { middle, gate, up, .. }: &Activations) -> Result<Tensor> {
-        self.down.forward(&swiglu::forward(gate, up)?, Some(middle.copy()?))
+    pub fn finish(
+        &self,
+        ops: &dyn Ops,
+        Activations { middle, gate, up, .. }: &Activations,
+    ) -> Result<Tensor> {
+        self.down.forward(&ops.swiglu(gate, up)?, Some(ops.copy(middle)?))
     }
 
     /// Adds to the weights' gradients, and returns that of the input `x`.
     pub fn backward(
         &self,
+        ops: &dyn Ops,
         x: &Tensor,
         Activations { unnormed, qkv, attended, middle, gate, up }: Activations,
-        (rope, segments, heads): (&Rope, &Segments, Heads),
+        (rotations, segments, heads): (&Tensor, &Segments, Heads),
         dy: &Tensor,
     ) -> Result<Tensor> {
-        let d_hidden = self.down.backward(&swiglu::forward(&gate, &up)?, dy, None)?;
-        let (d_gate, d_up) = swiglu::backward(gate, up, &d_hidden)?;
+        let d_hidden = self.down.backward(&ops.swiglu(&gate, &up)?, dy, None)?;
+        let (d_gate, d_up) = ops.swiglu_backward(gate, up, &d_hidden)?;
         let normed = self.mlp_norm.forward(&middle)?;
         let d_normed = self.gate.backward(&normed, &d_gate, None)?;
         let d_normed = self.up.backward(&normed, &d_up, Some(d_normed))?;
         let d_middle = self.mlp_norm.backward(&middle, d_normed, Some(dy))?;
 
         let d_attended = self.o.backward(&attended, &d_middle, None)?;
-        let Qkv { q: mut dq, k: mut dk, v: dv } = attention::backward(&qkv, segments, heads, &d_attended)?;
-        rope.backward(&dq)?;
-        rope.backward(&dk)?;
+        let Qkv { q: mut dq, k: mut dk, v: dv } =
+            ops.attention_backward(&qkv, segments, heads, &d_attended)?;
+        ops.rotate(&dq, rotations, -1.0)?;
+        ops.rotate(&dk, rotations, -1.0)?;
         if let Some(([q_norm, k_norm], [q, k])) = self.qk_norms.as_ref().zip(unnormed) {
             (dq, dk) = (q_norm.backward(&q, dq, None)?, k_norm.backward(&k, dk, None)?);
         }

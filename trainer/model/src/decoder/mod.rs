@@ -6,25 +6,24 @@ mod weights;
 
 use std::sync::Arc;
 
-use candle_core::Tensor;
+use candle_core::{DType, Device, Tensor};
 use layer::Layer;
 use parts::Norm;
 pub use parts::Parameter;
+pub use weights::Matrices;
 
-use crate::ops::attention::{self, Heads, Qkv};
-use crate::ops::cached_attention::{self, Cache, LayerCache};
-use crate::ops::rope::Rope;
-use crate::ops::storage::read;
-use crate::ops::{log_prob, rows};
-use crate::{Architecture, Batch, Continuations, Error, Precision, Result};
+use crate::ops::{Attend, Cache, Feed, Heads, Ops};
+use crate::{Architecture, Batch, Continuations, Error, Result};
 
-/// The most logits that exist at once, however many tokens a batch has: 96 MiB of them.
+/// The most logits that exist at once on the CPU, however many tokens a batch has: 96 MiB of them.
 pub const LOGIT_CHUNK: usize = 24 << 20;
 
 /// A language model. It is frozen until [`train_all`](Self::train_all) or [`add_lora`](Self::add_lora).
 pub struct Decoder {
     architecture: Architecture,
-    precision: Precision,
+    pub(crate) ops: Arc<dyn Ops>,
+    /// The architecture's `rope_frequencies`, on the device.
+    frequencies: Tensor,
     embedding: Parameter,
     layers: Vec<Layer>,
     norm: Norm,
@@ -41,6 +40,10 @@ impl Architecture {
         let unnormed = if self.qk_norm { q + kv } else { 0 };
         size_of::<f32>() * (unnormed + 2 * q + 2 * kv + self.hidden_size + 2 * self.intermediate_size)
     }
+
+    pub(crate) fn head_layout(&self) -> Heads {
+        Heads { kv_heads: self.kv_heads, group: self.heads / self.kv_heads, dim: self.head_dim }
+    }
 }
 
 /// Runs `work` on a thread of the pool, from where its many small parallel loops start at no cost.
@@ -54,20 +57,20 @@ impl Decoder {
         &self.architecture
     }
 
-    /// The logits after each of `tokens`, `[tokens, vocabulary]`.
+    /// The logits after each of `tokens`, `[tokens, vocabulary]`, on the CPU.
     pub fn logits(&self, tokens: &[u32]) -> Result<Tensor> {
         let batch = Batch::new(&[Continuations { prompt: tokens, completions: Vec::new() }])?;
-        self.output(&self.hidden(&batch, |_, _| Ok(()))?)
+        Ok(self.output(&self.hidden(&batch, None)?)?.to_device(&Device::Cpu)?)
     }
 
     /// The log-probability of each completion token of the batch, with logits divided by `temperature`.
     pub fn log_probs(&self, batch: &Batch, temperature: f32) -> Result<Vec<f32>> {
         in_pool(|| {
-            let hidden = self.hidden(batch, |_, _| Ok(()))?;
+            let hidden = self.hidden(batch, None)?;
             let mut log_probs = Vec::with_capacity(batch.targets.len());
             for (predictors, targets) in self.chunks(batch) {
-                let logits = self.output(&rows::gather(&hidden, predictors)?)?;
-                log_probs.extend(log_prob::forward(logits, targets, temperature)?.values);
+                let logits = self.output(&self.pick(&hidden, predictors)?)?;
+                log_probs.extend(self.ops.log_probs(logits, targets, temperature)?.values);
             }
             Ok(log_probs)
         })
@@ -90,28 +93,25 @@ impl Decoder {
         self.backpropagate(batch, activation_bytes, |this, normed, d_normed| {
             let mut log_probs = Vec::with_capacity(batch.targets.len());
             for (predictors, targets) in this.chunks(batch) {
-                let input = rows::gather(normed, predictors)?;
-                let chunk = log_prob::forward(
-                    this.head()?.apply(&input, None, this.precision)?,
-                    targets,
-                    temperature,
-                )?;
+                let input = this.pick(normed, predictors)?;
+                let chunk = this.ops.log_probs(this.head()?.apply(&input, None)?, targets, temperature)?;
                 let slopes: Vec<f32> =
                     (log_probs.len()..).zip(&chunk.values).map(|(token, &p)| slope(token, p)).collect();
                 log_probs.extend(&chunk.values);
-                let d_input =
-                    this.head()?.backward(&input, &chunk.backward(&slopes)?, None, this.precision)?;
-                rows::scatter_add(&d_input, predictors, None, d_normed)?;
+                let d_logits = this.ops.log_probs_backward(chunk, &slopes)?;
+                let d_input = this.head()?.backward(&input, &d_logits, None)?;
+                this.ops.scatter_add(&d_input, predictors, None, d_normed)?;
             }
 
             Ok(log_probs)
         })
     }
 
-    /// The normed hidden state at each mark of a [marked](Batch::marked) batch, `[marks, hidden]`.
+    /// The normed hidden state at each mark of a [marked](Batch::marked) batch, `[marks, hidden]`, on the CPU.
     pub fn states(&self, batch: &Batch) -> Result<Tensor> {
         in_pool(|| {
-            Ok(self.norm.forward(&rows::gather(&self.hidden(batch, |_, _| Ok(()))?, &batch.predictors)?)?)
+            let states = self.norm.forward(&self.pick(&self.hidden(batch, None)?, &batch.predictors)?)?;
+            Ok(states.to_device(&Device::Cpu)?.to_dtype(DType::F32)?)
         })
     }
 
@@ -123,9 +123,10 @@ impl Decoder {
         activation_bytes: usize,
         slope: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
     ) -> Result<()> {
-        self.backpropagate(batch, activation_bytes, |_, normed, d_normed| {
-            let d_states = slope(&rows::gather(normed, &batch.predictors)?)?.contiguous()?;
-            Ok(rows::scatter_add(&d_states, &batch.predictors, None, d_normed)?)
+        self.backpropagate(batch, activation_bytes, |this, normed, d_normed| {
+            let states = this.pick(normed, &batch.predictors)?.to_device(&Device::Cpu)?;
+            let d_states = slope(&states)?.reshape(states.shape())?.to_device(this.ops.device())?;
+            Ok(this.ops.scatter_add(&d_states, &batch.predictors, None, d_normed)?)
         })
     }
 
@@ -136,19 +137,21 @@ impl Decoder {
         activation_bytes: usize,
         top: impl FnOnce(&Self, &Tensor, &Tensor) -> Result<R> + Send,
     ) -> Result<R> {
-        // The sampler's copies of trained weights are about to go stale, and their memory is needed.
+        // The rounded copies of trained weights are about to go stale, and their memory is needed.
         self.trained().into_iter().for_each(Parameter::refresh);
         in_pool(|| {
-            let (rope, heads) = (self.rope(&batch.positions), self.heads());
+            let (ops, heads, [tokens, positions]) =
+                (&*self.ops, self.architecture.head_layout(), self.inputs(batch)?);
+            let rotations = ops.rotations(&self.frequencies, &positions)?;
             let activate = |layer: &Layer, x: &Tensor| {
-                layer.activate(x, &rope, |qkv| attention::forward(qkv, &batch.segments, heads))
+                layer.activate(ops, x, &rotations, |qkv| ops.attention(qkv, &batch.segments, heads))
             };
             let kept = activation_bytes / (batch.rows() * self.architecture.activation_bytes()).max(1);
             let mut tape = Vec::with_capacity(self.layers.len());
-            let mut x = rows::gather(&self.embedding.value, &batch.tokens)?;
+            let mut x = ops.gather(self.embedding.operand()?, &tokens)?;
             for (index, layer) in self.layers.iter().enumerate() {
                 let activations = activate(layer, &x)?;
-                let y = layer.finish(&activations)?;
+                let y = layer.finish(ops, &activations)?;
                 tape.push((
                     std::mem::replace(&mut x, y),
                     (self.layers.len() - index <= kept).then_some(activations),
@@ -161,103 +164,90 @@ impl Decoder {
             let mut dx = self.norm.backward(&x, d_normed, None)?;
             for (layer, (x, activations)) in self.layers.iter().zip(tape).rev() {
                 let activations = activations.map_or_else(|| activate(layer, &x), Ok)?;
-                dx = layer.backward(&x, activations, (&rope, &batch.segments, heads), &dx)?;
+                dx = layer.backward(ops, &x, activations, (&rotations, &batch.segments, heads), &dx)?;
             }
             if let Some(grad) = &self.embedding.grad {
-                rows::scatter_add(&dx, &batch.tokens, self.architecture.padding_id, grad)?;
+                ops.scatter_add(&dx, &batch.tokens, self.architecture.padding_id, grad)?;
             }
+            ops.device().synchronize()?;
             Ok(result)
         })
     }
 
-    /// For each prompt, a cache that holds it; and the logits of their next tokens, `[prompts, vocabulary]`.
-    pub(crate) fn prefill(&self, prompts: &[&[u32]]) -> Result<(Vec<Cache>, Tensor)> {
+    /// Starts each of `lanes` with its prompt, and returns the logits of their next tokens, `[prompts, vocabulary]`.
+    pub(crate) fn prefill(
+        &self,
+        prompts: &[&[u32]],
+        cache: &mut dyn Cache,
+        lanes: &[usize],
+    ) -> Result<Tensor> {
         let groups: Vec<_> =
             prompts.iter().map(|prompt| Continuations { prompt, completions: Vec::new() }).collect();
-        let (batch, heads) = (Batch::new(&groups)?, self.heads());
-        let empty = vec![LayerCache::default(); self.layers.len()];
-        let mut runs = vec![empty.clone(); batch.segments.len()];
-        let hidden = self.hidden(&batch, |layer, Qkv { k, v, .. }| {
-            let (width, k, v) = (k.dim(1)?, read(k)?, read(v)?);
-            for (segment, run) in runs.iter_mut().enumerate() {
-                let rows = batch.segments.rows(segment);
-                let values = rows.start * width..rows.end * width;
-                run[layer].extend(&k[values.clone()], &v[values], heads);
-            }
-            Ok(())
-        })?;
-        let runs: Vec<_> = runs.into_iter().map(Arc::new).collect();
-        let cache = |&segment: &usize| Cache {
-            shared: batch.segments.lineage(segment).into_iter().map(|run| runs[run].clone()).collect(),
-            own: empty.clone(),
-        };
+        let (batch, mut layers) = (Batch::new(&groups)?, Vec::new());
+        let hidden = self.hidden(&batch, Some(&mut layers))?;
+        cache.admit(&batch, &layers, lanes)?;
         let last_rows: Vec<u32> =
             batch.prompts.iter().map(|&segment| batch.segments.rows(segment).end as u32 - 1).collect();
-        Ok((batch.prompts.iter().map(cache).collect(), self.output(&rows::gather(&hidden, &last_rows)?)?))
+        Ok(self.output(&self.pick(&hidden, &last_rows)?)?)
     }
 
-    /// Feeds each sequence one token, and returns the logits of their next, `[sequences, vocabulary]`.
-    pub(crate) fn decode(
-        &self,
-        tokens: &[u32],
-        positions: &[u32],
-        caches: &mut [&mut Cache],
-    ) -> Result<Tensor> {
-        self.output(&self.run(tokens, positions, |layer, qkv| {
-            cached_attention::forward(qkv, caches, layer, self.heads())
+    /// Feeds some lanes one token each, and returns the logits of their next, as [`Cache::step`] does.
+    pub(crate) fn decode(&self, feeds: &[Feed], cache: &mut dyn Cache) -> Result<Tensor> {
+        Ok(cache
+            .step(feeds, &|tokens, positions, attend| self.output(&self.run(tokens, positions, attend)?))?)
+    }
+
+    /// The last layer's output for a packed batch. Each layer's keys and values are pushed onto `layers`.
+    fn hidden(&self, batch: &Batch, mut layers: Option<&mut Vec<[Tensor; 2]>>) -> Result<Tensor> {
+        let [tokens, positions] = self.inputs(batch)?;
+        Ok(self.run(&tokens, &positions, &mut |_, qkv| {
+            layers.iter_mut().for_each(|layers| layers.push([qkv.k.clone(), qkv.v.clone()]));
+            self.ops.attention(qkv, &batch.segments, self.architecture.head_layout())
         })?)
     }
 
-    /// The last layer's output for a packed batch. `observe` sees each layer's keys and values.
-    fn hidden(
-        &self,
-        batch: &Batch,
-        mut observe: impl FnMut(usize, &Qkv) -> candle_core::Result<()>,
-    ) -> Result<Tensor> {
-        self.run(&batch.tokens, &batch.positions, |layer, qkv| {
-            observe(layer, qkv)?;
-            attention::forward(qkv, &batch.segments, self.heads())
-        })
+    /// The batch's tokens and their positions. No op checks a token, so this does, and the targets too.
+    fn inputs(&self, batch: &Batch) -> Result<[Tensor; 2]> {
+        let size = self.architecture.vocab_size;
+        match batch.tokens.iter().chain(&batch.targets).find(|&&token| token as usize >= size) {
+            Some(id) => {
+                Err(Error::Invalid(format!("the token id {id} is outside the model's vocabulary of {size}")))
+            }
+            None => Ok([self.ops.indices(&batch.tokens)?, self.ops.indices(&batch.positions)?]),
+        }
     }
 
-    fn run(
-        &self,
-        tokens: &[u32],
-        positions: &[u32],
-        mut attend: impl FnMut(usize, &Qkv) -> candle_core::Result<Tensor>,
-    ) -> Result<Tensor> {
-        let (mut x, rope) = (rows::gather(&self.embedding.value, tokens)?, self.rope(positions));
+    fn run(&self, tokens: &Tensor, positions: &Tensor, attend: &mut Attend) -> candle_core::Result<Tensor> {
+        let ops = &*self.ops;
+        let (mut x, rotations) =
+            (ops.gather(self.embedding.operand()?, tokens)?, ops.rotations(&self.frequencies, positions)?);
         for (index, layer) in self.layers.iter().enumerate() {
-            x = layer.finish(&layer.activate(&x, &rope, |qkv| attend(index, qkv))?)?;
+            x = layer.finish(ops, &layer.activate(ops, &x, &rotations, |qkv| attend(index, qkv))?)?;
         }
         Ok(x)
     }
 
-    fn output(&self, hidden: &Tensor) -> Result<Tensor> {
-        Ok(self.head()?.apply(&self.norm.forward(hidden)?, None, self.precision)?)
+    fn pick(&self, x: &Tensor, rows: &[u32]) -> candle_core::Result<Tensor> {
+        self.ops.gather(x, &self.ops.indices(rows)?)
     }
 
-    /// The batch's predicting rows and their targets, in equal pieces whose logits fit [`LOGIT_CHUNK`].
+    fn output(&self, hidden: &Tensor) -> candle_core::Result<Tensor> {
+        self.head()?.apply(&self.norm.forward(hidden)?, None)
+    }
+
+    /// The batch's predicting rows and their targets, in equal pieces whose logits fit the device's chunk.
     fn chunks<'b>(&self, batch: &'b Batch) -> impl Iterator<Item = (&'b [u32], &'b [u32])> + use<'b> {
-        let (tokens, most) = (batch.targets.len().max(1), LOGIT_CHUNK.div_ceil(self.architecture.vocab_size));
+        let (tokens, most) =
+            (batch.targets.len().max(1), self.ops.logit_chunk().div_ceil(self.architecture.vocab_size));
         let size = tokens.div_ceil(tokens.div_ceil(most));
         batch.predictors.chunks(size).zip(batch.targets.chunks(size))
     }
 
-    fn head(&self) -> Result<&Parameter> {
+    fn head(&self) -> candle_core::Result<&Parameter> {
         let tied = self.architecture.tied_embeddings.then_some(&self.embedding);
         self.head
             .as_ref()
             .or(tied)
-            .ok_or_else(|| Error::Invalid("the model was loaded without its output layer".into()))
-    }
-
-    fn heads(&self) -> Heads {
-        let Architecture { heads, kv_heads, head_dim, .. } = self.architecture;
-        Heads { kv_heads, group: heads / kv_heads, dim: head_dim }
-    }
-
-    fn rope(&self, positions: &[u32]) -> Rope {
-        Rope::new(&self.architecture.rope_frequencies, positions)
+            .ok_or_else(|| candle_core::Error::msg("the model was loaded without its output layer"))
     }
 }

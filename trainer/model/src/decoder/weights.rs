@@ -1,6 +1,8 @@
 //! Where a decoder's weights come from, and which of them are trained.
 
-use candle_core::{DType, Device, Tensor};
+use std::sync::Arc;
+
+use candle_core::{DType, Tensor};
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 
@@ -8,21 +10,62 @@ use super::Decoder;
 use super::layer::Layer;
 use super::parts::{Linear, Lora, Norm, Parameter};
 use crate::files::add_update;
-use crate::ops::adamw::sum_of_squares;
-use crate::{Architecture, Dense, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
+use crate::ops::Ops;
+use crate::ops::cpu::Cpu;
+use crate::{Architecture, Dense, Device, LoraSpec, ModelFiles, Precision, Result, TensorFiles};
+
+const HOST: &candle_core::Device = &candle_core::Device::Cpu;
+
+/// How a decoder holds the matrices that it loads. What it computes is the same either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Matrices {
+    /// In f32, so that they can be trained or saved.
+    Exact,
+    /// Only as the device multiplies by them, which for a GPU in bf16 takes a third of the memory.
+    Rounded,
+}
 
 impl Decoder {
-    /// Loads a frozen model. An adapter folder is merged into its base model.
+    /// Loads a frozen model on the CPU. An adapter folder is merged into its base model.
     ///
     /// Files [with a head of their own](ModelFiles::with_head) give a decoder for [`states`](Self::states).
     pub fn load(files: &ModelFiles, precision: Precision) -> Result<Self> {
+        Self::load_on(files, &Device::Cpu, precision, Matrices::Exact)
+    }
+
+    /// As [`load`](Self::load), on any device. A GPU must pass the [self-test](crate::selftest) first.
+    pub fn load_on(
+        files: &ModelFiles,
+        device: &Device,
+        precision: Precision,
+        matrices: Matrices,
+    ) -> Result<Self> {
+        let ops = device.open_tested(precision)?;
         let (architecture, adapter, weights) = (files.architecture()?, files.adapter()?, files.weights()?);
+        let untied = !architecture.tied_embeddings && !files.has_own_head();
+        Self::build(architecture, untied, &ops, &|name, shape| {
+            let value = weights.read(name, shape)?;
+            if let Some(((spec, tensors), module)) = adapter.as_ref().zip(name.strip_suffix(".weight")) {
+                spec.merge(tensors, module, &value)?;
+            }
+            let rounded = matrices == Matrices::Rounded && shape.len() == 2;
+            Ok(if rounded { value.to_dtype(ops.operand_type())? } else { value })
+        })
+    }
+
+    /// A frozen decoder of the tensors that `read` gives for each name and shape.
+    pub(crate) fn build(
+        architecture: Architecture,
+        untied: bool,
+        ops: &Arc<dyn Ops>,
+        read: &(impl Fn(&str, &[usize]) -> Result<Tensor> + Sync),
+    ) -> Result<Self> {
         let Architecture { hidden_size: hidden, intermediate_size: mlp, head_dim, vocab_size, .. } =
             architecture;
         let (q, kv) = (architecture.heads * head_dim, architecture.kv_heads * head_dim);
         let parameter = |name: String, shape: &[usize]| -> Result<_> {
-            let value = weights.read(&name, shape)?;
-            Ok(Parameter::frozen(name, value))
+            let value = read(&name, shape)?;
+            Ok(Parameter::frozen(name, &value, ops)?)
         };
         let norm = |name: String, width| -> Result<_> {
             Ok(Norm {
@@ -34,11 +77,8 @@ impl Decoder {
             let name = |part: &str| format!("model.layers.{index}.{part}");
             let linear = |part: &str, outputs, inputs, bias: bool| -> Result<_> {
                 let weight = parameter(name(part) + ".weight", &[outputs, inputs])?;
-                if let Some((spec, tensors)) = &adapter {
-                    spec.merge(tensors, &name(part), &weight.value)?;
-                }
                 let bias = bias.then(|| parameter(name(part) + ".bias", &[outputs])).transpose()?;
-                Ok(Linear { weight, bias, lora: None, precision })
+                Ok(Linear { weight, bias, lora: None })
             };
             let qk_norms = || -> Result<_> {
                 Ok([norm(name("self_attn.q_norm"), head_dim)?, norm(name("self_attn.k_norm"), head_dim)?])
@@ -57,15 +97,15 @@ impl Decoder {
             })
         };
         let table = |name: &str| parameter(name.into(), &[vocab_size, hidden]);
-        let untied = !architecture.tied_embeddings && !files.has_own_head();
         Ok(Self {
             embedding: table("model.embed_tokens.weight")?,
             layers: (0..architecture.layers).into_par_iter().map(layer).collect::<Result<_>>()?,
             norm: norm("model.norm".into(), hidden)?,
             head: untied.then(|| table("lm_head.weight")).transpose()?,
             attached: Vec::new(),
+            frequencies: Tensor::new(&architecture.rope_frequencies[..], ops.device())?,
+            ops: ops.clone(),
             architecture,
-            precision,
         })
     }
 
@@ -90,12 +130,14 @@ impl Decoder {
             let mut lora = Lora {
                 a: Parameter::frozen(
                     format!("{module}.lora_A.weight"),
-                    Tensor::from_vec(a, (spec.rank, inputs), &Device::Cpu)?,
-                ),
+                    &Tensor::from_vec(a, (spec.rank, inputs), HOST)?,
+                    &self.ops,
+                )?,
                 b: Parameter::frozen(
                     format!("{module}.lora_B.weight"),
-                    Tensor::zeros((outputs, spec.rank), DType::F32, &Device::Cpu)?,
-                ),
+                    &Tensor::zeros((outputs, spec.rank), DType::F32, HOST)?,
+                    &self.ops,
+                )?,
                 scale: spec.alpha / spec.rank as f64,
             };
             lora.a.unfreeze()?;
@@ -105,41 +147,40 @@ impl Decoder {
         Ok(())
     }
 
-    /// Has the tensors of `layer`, which the caller computes, updated, saved and restored in place with the
+    /// Has the tensors of `layer`, which the caller computes on the CPU, updated, saved and restored in place with the
     /// trained weights. Returns the tensors in which the caller gathers their gradient.
     pub fn attach(&mut self, module: &str, layer: &Dense) -> Result<Dense> {
         let gradient = Dense { weight: layer.weight.zeros_like()?, bias: layer.bias.zeros_like()? };
+        let cpu: Arc<dyn Ops> = Arc::new(Cpu(Precision::F32));
         for (name, value, grad) in
             [("weight", &layer.weight, &gradient.weight), ("bias", &layer.bias, &gradient.bias)]
         {
-            let mut parameter = Parameter::frozen(format!("{module}.{name}"), value.clone());
+            let mut parameter = Parameter::frozen(format!("{module}.{name}"), value, &cpu)?;
             parameter.grad = Some(grad.clone());
             self.attached.push(parameter);
         }
         Ok(gradient)
     }
 
-    /// Every weight by name, with any LoRA added to a copy of the weight that it adapts.
+    /// Every weight by name on the CPU, with any LoRA added to a copy of the weight that it adapts.
     pub fn merged_tensors(&self) -> Result<Vec<(String, Tensor)>> {
         let mut merged = self.share();
         for Linear { weight, lora, .. } in merged.layers.iter_mut().flat_map(Layer::linears) {
             if let Some(Lora { a, b, scale }) = lora.take() {
-                weight.value = weight.value.copy()?;
-                add_update(&weight.value, &a.value, &b.value, scale)?;
+                weight.value = weight.exact()?.to_device(HOST)?.copy()?;
+                add_update(&weight.value, &a.value.to_device(HOST)?, &b.value.to_device(HOST)?, scale)?;
             }
         }
-        Ok(merged
-            .parameters()
-            .into_iter()
-            .map(|weight| (weight.name.clone(), weight.value.clone()))
-            .collect())
+        let named = |weight: &mut Parameter| Ok((weight.name.clone(), weight.exact()?.to_device(HOST)?));
+        merged.parameters().into_iter().map(named).collect()
     }
 
     /// Another decoder on the very same tensors, less the attached ones.
     fn share(&self) -> Self {
         Self {
             architecture: self.architecture.clone(),
-            precision: self.precision,
+            ops: self.ops.clone(),
+            frequencies: self.frequencies.clone(),
             embedding: self.embedding.clone(),
             layers: self.layers.clone(),
             norm: self.norm.clone(),
@@ -152,7 +193,8 @@ impl Decoder {
     pub fn snapshot(&self) -> Result<Self> {
         let mut copy = self.share();
         for parameter in copy.trained() {
-            *parameter = Parameter::frozen(parameter.name.clone(), parameter.value.copy()?);
+            let value = if parameter.value.rank() == 2 { parameter.operand()? } else { &parameter.value };
+            *parameter = Parameter::frozen(parameter.name.clone(), &value.copy()?, &self.ops)?;
         }
         Ok(copy)
     }
@@ -172,14 +214,16 @@ impl Decoder {
 
     /// Whether the trained weights are finite, and small enough for their squares to be.
     pub fn is_finite(&mut self) -> Result<bool> {
-        let squares = self.trained().into_iter().map(|parameter| sum_of_squares(&parameter.value));
+        let squares =
+            self.trained().into_iter().map(|parameter| parameter.ops.sum_of_squares(&parameter.value));
         Ok(squares.sum::<candle_core::Result<f64>>()?.is_finite())
     }
 
     /// Overwrites the trained weights with those of the same names in `files`.
     pub fn restore(&mut self, files: &TensorFiles) -> Result<()> {
         for parameter in self.trained() {
-            parameter.value.slice_set(&files.read(&parameter.name, parameter.value.dims())?, 0, 0)?;
+            let stored = files.read(&parameter.name, parameter.value.dims())?;
+            parameter.value.slice_set(&stored.to_device(parameter.value.device())?, 0, 0)?;
             parameter.refresh();
         }
         Ok(())

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::folder::Folder;
 use super::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, ModelFiles, TensorFiles, json, write_tensors};
-use crate::ops::linear;
+use crate::ops::cpu::linear;
 use crate::{Error, Precision, Result};
 
 /// What PEFT puts before the model's own tensor names.

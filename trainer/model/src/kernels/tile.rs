@@ -16,6 +16,12 @@ pub enum Precision {
     Bf16,
 }
 
+impl std::fmt::Display for Precision {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::F32 { "f32" } else { "bf16" })
+    }
+}
+
 /// The rows of a tile.
 pub(super) const ROWS: usize = 6;
 /// The columns of the widest tile.

@@ -8,6 +8,7 @@
 //! Types, ranges and which values are paths are declared once, on the fields, and read from their JSON Schema.
 
 mod design;
+mod device;
 mod document;
 mod error;
 mod layers;
@@ -18,6 +19,7 @@ mod study;
 mod tree;
 
 pub use design::Design;
+pub use device::Device;
 pub use document::Presets;
 pub use error::ConfigError;
 pub use layers::Layers;

@@ -9,6 +9,7 @@ use progrs_core::RewardConfig;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Device;
 use crate::eval::EvalConfig;
 use crate::prm::PrmConfig;
 use crate::problems::Source;
@@ -115,6 +116,8 @@ pub struct ModelConfig {
     pub revision: String,
     /// The number format of the forward and backward passes.
     pub precision: Precision,
+    /// Where it runs: `auto`, `cpu`, `cuda` or `cuda:N`.
+    pub device: Device,
 }
 
 impl Default for ModelConfig {
@@ -123,6 +126,7 @@ impl Default for ModelConfig {
             id: "HuggingFaceTB/SmolLM2-135M-Instruct".into(),
             revision: "main".into(),
             precision: Precision::Auto,
+            device: Device::Auto,
         }
     }
 }

@@ -9,8 +9,9 @@ use super::RunError;
 use super::manifest::Manifest;
 use crate::Config;
 
-/// Keys and tables that cannot alter the results of a step.
+/// Keys and tables that cannot alter the results of a step, but for how another device rounds them.
 pub(crate) const FREE: &[&str] = &[
+    "model.device",
     "eval.every",
     "train.steps",
     "train.checkpoint_every",
@@ -39,7 +40,7 @@ const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "
 /// For the scorers that run a PRM: the parameters that say only how it is reached. The `prm` scorer's model
 /// is held to its hash instead.
 const FREE_PARAMS: &[(&str, &[&str])] = &[
-    ("prm", &["model", "revision", "base", "batch_tokens"]),
+    ("prm", &["model", "revision", "base", "batch_tokens", "device"]),
     ("http", &["url", "api_key_env", "batch_size", "timeout_seconds", "retries"]),
 ];
 

@@ -12,31 +12,10 @@ use super::storage::{output, read};
 use crate::batch::Segments;
 use crate::kernels::vector::{add, dot, softmax};
 use crate::kernels::{Matmul, Matrix, wide};
+use crate::ops::{Heads, Qkv};
 
 /// Query tokens in a block.
 const BLOCK: usize = 48;
-
-/// How the columns of q, k and v divide into heads.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Heads {
-    pub kv_heads: usize,
-    /// Query heads per key head.
-    pub group: usize,
-    pub dim: usize,
-}
-
-impl Heads {
-    pub fn scale(self) -> f32 {
-        1.0 / (self.dim as f32).sqrt()
-    }
-}
-
-/// Queries, keys and values, each `[tokens, its heads × dim]`; or their gradients.
-pub(crate) struct Qkv {
-    pub q: Tensor,
-    pub k: Tensor,
-    pub v: Tensor,
-}
 
 /// Some tokens of a `[tokens, kv_heads × width]` tensor, at one key head.
 struct Selection {

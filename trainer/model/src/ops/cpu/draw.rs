@@ -1,19 +1,35 @@
-//! Drawing one token from one row of logits.
+//! Drawing tokens from rows of logits.
 
+use candle_core::{Result, Tensor};
+use rayon::prelude::*;
+
+use super::storage::read;
+use crate::Sampling;
 use crate::kernels::vector::{dot, exp, max, sum};
 use crate::kernels::wide;
+use crate::ops::{Drawn, Draws};
 
 /// Probabilities are summed in blocks, so that finding a token does not walk the whole vocabulary.
 const BLOCK: usize = 512;
 
+pub(crate) fn rows(logits: &Tensor, draws: &[Draws], sampling: &Sampling) -> Result<Option<Vec<Vec<Drawn>>>> {
+    let row = |(logits, Draws { bans_stops, uniforms }): (&[f32], &Draws)| {
+        let banned = if *bans_stops { &sampling.stop_ids[..] } else { &[] };
+        let distribution = Distribution::new(logits, sampling.temperature, sampling.top_p, banned)?;
+        let drawn = |(token, log_prob)| Drawn { token, log_prob, entropy: distribution.entropy };
+        Some(uniforms.iter().map(|&uniform| drawn(distribution.draw(uniform))).collect())
+    };
+    Ok(read(logits)?.par_chunks(logits.dim(1)?).zip(draws).map(row).collect())
+}
+
 /// The distribution of a sequence's next token.
-pub(super) struct Distribution<'a> {
+struct Distribution<'a> {
     logits: &'a [f32],
     /// The log of the softmax's denominator, in units of logits / temperature.
     log_total: f32,
     temperature: f32,
     /// In nats, before anything is ruled out.
-    pub entropy: f32,
+    entropy: f32,
     /// Proportional to the probabilities that tokens are drawn with.
     weights: Vec<f32>,
     greedy: bool,
@@ -21,7 +37,7 @@ pub(super) struct Distribution<'a> {
 
 impl<'a> Distribution<'a> {
     /// `None` if a logit is not finite. A temperature of 0 is greedy, and reports probabilities at 1.
-    pub fn new(logits: &'a [f32], temperature: f32, top_p: f32, banned: &[u32]) -> Option<Self> {
+    fn new(logits: &'a [f32], temperature: f32, top_p: f32, banned: &[u32]) -> Option<Self> {
         let greedy = temperature == 0.0;
         let temperature = if greedy { 1.0 } else { temperature };
         wide(
@@ -58,7 +74,7 @@ impl<'a> Distribution<'a> {
 
     /// The token at `uniform`, from 0 to 1, and its log-probability before anything was ruled out: what the
     /// trainer computes for it.
-    pub fn draw(&self, uniform: f64) -> (u32, f32) {
+    fn draw(&self, uniform: f64) -> (u32, f32) {
         let token = if self.greedy {
             self.weights.iter().position(|&weight| weight == 1.0).unwrap_or(0)
         } else {

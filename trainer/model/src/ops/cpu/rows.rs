@@ -1,17 +1,13 @@
 //! Ops that move whole rows: embeddings, picking the rows that predict a token, and biases.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::{Result, Tensor};
 
 use super::storage::{output, read, write};
 use crate::kernels::vector::add;
 
 /// The listed rows of `table`.
 pub(crate) fn gather(table: &Tensor, rows: &[u32]) -> Result<Tensor> {
-    let (count, width) = table.dims2()?;
-    if let Some(row) = rows.iter().find(|&&row| row as usize >= count) {
-        bail!("the token id {row} is outside the model's vocabulary of {count}");
-    }
-    let table = read(table)?;
+    let (width, table) = (table.dim(1)?, read(table)?);
     output((rows.len(), width), |out| {
         for (out, &row) in out.chunks_mut(width).zip(rows) {
             out.copy_from_slice(&table[row as usize * width..][..width]);

@@ -3,12 +3,9 @@
 use candle_core::{D, Device, Result, Tensor, Var};
 use rand::{Rng, SeedableRng};
 
-use super::attention::{Heads, Qkv};
-use super::cached_attention::{Cache, LayerCache};
-use super::rope::Rope;
 use super::*;
-use crate::kernels::Narrow;
-use crate::{Batch, Continuations, Precision};
+use crate::ops::Feed;
+use crate::{Batch, Continuations};
 
 fn random(shape: &[usize], seed: u64) -> Tensor {
     let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
@@ -75,9 +72,9 @@ fn rotation() -> Result<()> {
             .transpose(1, 2)?
             .reshape((3000, 12))
     });
-    let rope = Rope::new(&frequencies, &positions);
-    rope.forward(&x)?;
-    rope.backward(&dy)?;
+    let rotations = rope::rotations(&frequencies, &positions)?;
+    rope::rotate(&x, &rotations, 1.0)?;
+    rope::rotate(&dy, &rotations, -1.0)?;
     assert_close(&x, &y);
     assert_close(&dy, &dx);
     Ok(())
@@ -102,7 +99,7 @@ fn token_log_probability() -> Result<()> {
         plain([&logits], |[x]| candle_nn::ops::log_softmax(&(x / 0.6)?, 1)?.gather(&index, 1)?.squeeze(1));
     let ours = log_prob::forward(logits, &targets, 0.6)?;
     assert_close(&Tensor::new(&ours.values[..], &Device::Cpu)?, &y);
-    assert_close(&ours.backward(&dy.to_vec1()?)?, &d_logits);
+    assert_close(&log_prob::backward(ours, &dy.to_vec1()?)?, &d_logits);
     Ok(())
 }
 
@@ -147,22 +144,16 @@ fn attention_over_shared_prompts_and_from_the_cache() -> Result<()> {
             .into_iter()
             .for_each(|(ours, plain)| assert_close(ours, plain));
 
-        let rows = |x: &Tensor, rows: &std::ops::Range<usize>| x.narrow(0, rows.start, rows.len()).unwrap();
-        let mut runs = segments.context(segments.len() - 1);
-        let own = runs.pop().unwrap();
-        let shared = runs.iter().map(|run| {
-            let mut layer = LayerCache::default();
-            layer.extend(
-                &storage::read(&rows(&qkv.k, run)).unwrap(),
-                &storage::read(&rows(&qkv.v, run)).unwrap(),
-                heads,
-            );
-            vec![layer].into()
-        });
-        let mut cache = Cache { shared: shared.collect(), own: vec![LayerCache::default()] };
-        for row in own.map(|row| row..row + 1) {
-            let token = Qkv { q: rows(&qkv.q, &row), k: rows(&qkv.k, &row), v: rows(&qkv.v, &row) };
-            assert_close(&cached_attention::forward(&token, &mut [&mut cache], 0, heads)?, &rows(&y, &row));
+        // The last segment continues the second prompt.
+        let capacity =
+            Capacity { layers: 1, heads, lanes: 2, prompts: 2, prompt_tokens: 60, new_tokens: 130 };
+        let mut cache = cached_attention::Lanes::new(capacity);
+        cache.admit(&batch, &[[qkv.k.clone(), qkv.v.clone()]], &[0, 1])?;
+        for (position, row) in segments.context(segments.len() - 1).into_iter().flatten().enumerate().skip(5)
+        {
+            let [q, k, v, y] = [&qkv.q, &qkv.k, &qkv.v, &y].map(|x| x.narrow(0, row, 1).unwrap());
+            let (feed, token) = (Feed { lane: 1, token: 0, position: position as u32 }, Qkv { q, k, v });
+            assert_close(&cache.step(&[feed], &|_, _, attend| attend(0, &token))?, &y);
         }
     }
     Ok(())

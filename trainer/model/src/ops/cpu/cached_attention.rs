@@ -3,14 +3,15 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use candle_core::{Result, Tensor};
+use candle_core::{Device, Result, Tensor};
 use rayon::prelude::*;
 
-use super::attention::{Heads, Qkv};
 use super::storage::{output, read};
+use crate::Batch;
 use crate::kernels::strip::{STRIP, Strip, weigh};
 use crate::kernels::vector::softmax;
 use crate::kernels::wide;
+use crate::ops::{Cache, Capacity, Feed, Heads, Pass, Qkv};
 
 /// Tokens in a page.
 const PAGE: usize = STRIP;
@@ -26,7 +27,7 @@ struct Page {
 
 /// One layer's keys and values for a run of tokens.
 #[derive(Clone, Default)]
-pub(crate) struct LayerCache {
+struct LayerCache {
     tokens: usize,
     /// By page, then by key head.
     pages: Vec<Page>,
@@ -34,7 +35,7 @@ pub(crate) struct LayerCache {
 
 impl LayerCache {
     /// Appends tokens, given as rows of all key heads.
-    pub fn extend(&mut self, k: &[f32], v: &[f32], Heads { kv_heads, dim, .. }: Heads) {
+    fn extend(&mut self, k: &[f32], v: &[f32], Heads { kv_heads, dim, .. }: Heads) {
         for (k, v) in k.chunks(kv_heads * dim).zip(v.chunks(kv_heads * dim)) {
             let slot = self.tokens % PAGE;
             if slot == 0 {
@@ -65,15 +66,65 @@ impl LayerCache {
 }
 
 /// What one sequence has seen, by layer.
-#[derive(Clone)]
-pub(crate) struct Cache {
+#[derive(Clone, Default)]
+struct Lane {
     /// The runs of its prompt, which other sequences share.
-    pub shared: Vec<Arc<Vec<LayerCache>>>,
-    pub own: Vec<LayerCache>,
+    shared: Vec<Arc<Vec<LayerCache>>>,
+    own: Vec<LayerCache>,
+}
+
+/// A cache that grows a page at a time.
+pub(super) struct Lanes {
+    lanes: Vec<Lane>,
+    heads: Heads,
+}
+
+impl Lanes {
+    pub fn new(Capacity { lanes, heads, .. }: Capacity) -> Self {
+        Self { lanes: vec![Lane::default(); lanes], heads }
+    }
+}
+
+impl Cache for Lanes {
+    fn admit(&mut self, batch: &Batch, layers: &[[Tensor; 2]], lanes: &[usize]) -> Result<()> {
+        let empty = vec![LayerCache::default(); layers.len()];
+        let mut runs = vec![empty.clone(); batch.segments.len()];
+        for (layer, [k, v]) in layers.iter().enumerate() {
+            let (width, k, v) = (k.dim(1)?, read(k)?, read(v)?);
+            for (segment, run) in runs.iter_mut().enumerate() {
+                let rows = batch.segments.rows(segment);
+                let values = rows.start * width..rows.end * width;
+                run[layer].extend(&k[values.clone()], &v[values], self.heads);
+            }
+        }
+        let runs: Vec<_> = runs.into_iter().map(Arc::new).collect();
+        for (&lane, &segment) in lanes.iter().zip(&batch.prompts) {
+            let shared = batch.segments.lineage(segment).into_iter().map(|run| runs[run].clone()).collect();
+            self.lanes[lane] = Lane { shared, own: empty.clone() };
+        }
+        Ok(())
+    }
+
+    fn fork(&mut self, from: usize, to: usize) -> Result<()> {
+        self.lanes[to] = self.lanes[from].clone();
+        Ok(())
+    }
+
+    fn clear(&mut self, lane: usize) {
+        self.lanes[lane] = Lane::default();
+    }
+
+    fn step(&mut self, feeds: &[Feed], pass: &Pass) -> Result<Tensor> {
+        let [tokens, positions] = Feed::inputs(feeds, &Device::Cpu)?;
+        let mut fed: Vec<_> = feeds.iter().map(|feed| std::mem::take(&mut self.lanes[feed.lane])).collect();
+        let output = pass(&tokens, &positions, &mut |layer, qkv| forward(qkv, &mut fed, layer, self.heads));
+        feeds.iter().zip(fed).for_each(|(feed, lane)| self.lanes[feed.lane] = lane);
+        output
+    }
 }
 
 /// Appends row i of the keys and values to `caches[i]`, and attends over all that it then holds.
-pub(crate) fn forward(qkv: &Qkv, caches: &mut [&mut Cache], layer: usize, heads: Heads) -> Result<Tensor> {
+fn forward(qkv: &Qkv, caches: &mut [Lane], layer: usize, heads: Heads) -> Result<Tensor> {
     let Heads { kv_heads, group, dim } = heads;
     let (q, k, v) = (&*read(&qkv.q)?, &*read(&qkv.k)?, &*read(&qkv.v)?);
     let (kv_width, q_width) = (kv_heads * dim, kv_heads * group * dim);
