@@ -123,6 +123,13 @@ fn several_benchmarks_lead_with_the_mean_of_those_that_every_arm_has() {
 }
 
 #[test]
+fn there_is_no_default_target_that_a_run_of_the_baseline_started_at() {
+    let folder = Folder::of_study(&["base"], 2, |_, seed| Some(Run::new(&[0.3 + 0.2 * seed as f64, 0.45])));
+    assert_has(&folder.report(&[]), &["The baseline gained too little"]);
+    assert_eq!(folder.rows()[0].cells(["target", "rollouts"]), [""; 2]);
+}
+
+#[test]
 fn runs_that_miss_the_target_make_its_cost_a_lower_bound() {
     let curves = [
         [[0.1, 0.3, 0.5, 0.9], [0.1, 0.2, 0.3, 0.9]],

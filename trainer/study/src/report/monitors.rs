@@ -2,7 +2,7 @@
 
 use progrs_core::advantage::mean;
 
-use super::numbers::{NONE, compact, percent};
+use super::numbers::{NONE, percent};
 use super::record::{Record, Step};
 use super::statistics::Mean;
 use super::subject::{Arm, Subject};
@@ -186,7 +186,7 @@ pub(super) fn table(subject: &Subject) -> Table {
             (None, _) => NONE.into(),
             (Some(mean), Unit::Share) => percent(mean.value) + "%",
             (Some(mean), _) if mean.value.abs() < 10.0 => format!("{:.3}", mean.value).replace('-', "−"),
-            (Some(mean), _) => compact(mean.value),
+            (Some(mean), _) => format!("{:.1}", mean.value),
         });
         [arm.label()].into_iter().chain(cells).collect()
     };

@@ -11,6 +11,9 @@ use super::subject::{Arm, Measure, Subject};
 /// be missed by about half of its own runs.
 const SHARE_OF_GAIN: f64 = 0.75;
 
+/// An accuracy this close to the target is at it.
+const ROUNDING: f64 = 1e-9;
+
 /// The cost of one accuracy on one measure.
 pub(super) struct Target<'a> {
     pub measure: &'a Measure,
@@ -41,13 +44,15 @@ pub(super) struct Amount {
 type Arrivals = BTreeMap<u64, (bool, Spent)>;
 
 impl<'a> Target<'a> {
-    /// `None` if no target is given and the baseline has not gained a whole point to set one by.
+    /// `None` if no target is given and a run of the baseline was at the default before training.
     pub fn of(subject: &Subject, results: &Results<'a>) -> Option<Self> {
         let baseline = &results.outcomes[subject.baseline];
         let default = || {
             let (first, last) = (baseline.first?.value, baseline.last?.value);
-            let percent = (100.0 * (first + SHARE_OF_GAIN * (last - first)) + 1e-9).floor();
-            Some(percent / 100.0).filter(|&target| target > first)
+            let percent = (100.0 * (first + SHARE_OF_GAIN * (last - first)) + ROUNDING).floor();
+            let mut starts =
+                baseline.arm.counted.iter().flat_map(|run| results.measure.curve(run).into_iter().take(1));
+            Some(percent / 100.0).filter(|&target| starts.all(|(_, start)| start < target - ROUNDING))
         };
         let (measure, accuracy) = (results.measure, subject.target.or_else(default)?);
         let of_baseline = arrivals(baseline.arm, measure, accuracy).unwrap_or_default();
@@ -64,7 +69,7 @@ fn arrivals(arm: &Arm, measure: &Measure, target: f64) -> Option<Arrivals> {
     let evaluated = arm.counted.iter().filter_map(|run| Some((run, measure.last(run)?.0)));
     evaluated
         .map(|(run, last)| {
-            let first = measure.curve(run).into_iter().find(|&(_, accuracy)| accuracy >= target - 1e-9);
+            let first = measure.curve(run).into_iter().find(|&(_, accuracy)| accuracy >= target - ROUNDING);
             Some((run.seed, (first.is_some(), run.spent(first.map_or(last, |(step, _)| step))?)))
         })
         .collect()
