@@ -12,6 +12,7 @@ fn main() {
         return;
     }
     println!("cargo::rerun-if-changed={KERNELS}");
+    println!("cargo::rerun-if-env-changed=NVCC_APPEND_FLAGS");
     let out = Path::new(&env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("kernels.ptx");
     let mut nvcc = Command::new("nvcc");
     nvcc.args(["--ptx", "-arch=compute_80", "-std=c++17", &format!("{KERNELS}/all.cu"), "-o"]).arg(out);

@@ -21,7 +21,7 @@ const KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
 const WORKSPACE_BYTES: usize = 32 << 20;
 
 /// The GPUs that this process can see.
-pub(crate) fn cards() -> Result<Vec<Card>, DriverError> {
+pub(crate) fn cards() -> std::result::Result<Vec<Card>, DriverError> {
     let count = match CudaContext::device_count() {
         Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
         count => count?,

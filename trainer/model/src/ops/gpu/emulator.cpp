@@ -93,13 +93,17 @@ static void run_warp(unsigned first, bool reversed) {
         if (shuffling < 32) return void(fault = "only some lanes of a warp reach a shuffle");
         float offers[32];
         for (unsigned lane = 0; lane < 32; lane++) offers[lane] = fibres[first + lane].offered;
-        for (unsigned lane = 0; lane < 32; lane++) fibres[first + lane].offered = offers[lane ^ fibres[first + lane].distance];
+        for (unsigned lane = 0; lane < 32; lane++) {
+            fibres[first + lane].offered = offers[lane ^ fibres[first + lane].distance];
+        }
     }
 }
 
 static void run_block(bool reversed) {
     for (unsigned threads = blockDim.x; !fault;) {
-        for (unsigned first = 0; first < threads; first += 32) run_warp(reversed ? threads - 32 - first : first, reversed);
+        for (unsigned first = 0; first < threads; first += 32) {
+            run_warp(reversed ? threads - 32 - first : first, reversed);
+        }
         unsigned done = count(0, threads, DONE);
         if (fault || done == threads) return;
         if (done > 0) fault = "only some threads of a block reach a barrier";

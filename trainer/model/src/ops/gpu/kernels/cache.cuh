@@ -40,7 +40,9 @@ INLINE void attend_tile(Tile& tile, Floats keys, Floats values, int tokens, int 
             }
         }
     }
-    for (int head = 0; head < BAND; head++) tile.weights[token][head] = token < tokens ? scores[head] * scale : -INFINITY;
+    for (int head = 0; head < BAND; head++) {
+        tile.weights[token][head] = token < tokens ? scores[head] * scale : -INFINITY;
+    }
     __syncthreads();
 
     int lane = threadIdx.x % WARP;

@@ -50,7 +50,9 @@ INLINE Int find(Weights weights, Int width, double uniform) {
     while (end - first > 1) {
         Int size = (end - first + warps - 1) / warps, own = first + threadIdx.x / WARP * size;
         float sum = 0;
-        for (Int token = own + threadIdx.x % WARP; token < smaller(own + size, end); token += WARP) sum += weights[token];
+        for (Int token = own + threadIdx.x % WARP; token < smaller(own + size, end); token += WARP) {
+            sum += weights[token];
+        }
         const float* sums = by_warp(Sum(), sum);
 
         int part = 0, last = 0;
