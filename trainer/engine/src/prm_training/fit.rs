@@ -113,6 +113,14 @@ fn first_heads(decoder: &Decoder, batch: &Labelled, config: &Config, monitor: &d
     Ok(probe.heads(config.prm.quantiles.len())?)
 }
 
+/// Moves heads that all give a label's mean p towards their `levels`, which small updates would take thousands of
+/// steps to do. The τ-quantile of a label that is 0 or 1 turns to 1 where p passes 1 − τ.
+fn spread(heads: &Dense, levels: &[f64]) -> progrs_model::Result<()> {
+    let shifts = levels.iter().map(|level| (level / (1.0 - level)).ln() as f32);
+    let shifted = (&heads.bias + Tensor::from_iter(shifts, heads.bias.device())?)?;
+    Ok(heads.bias.slice_set(&shifted, 0, 0)?)
+}
+
 impl<'a> Fit<'a> {
     /// Starts from the language model `base` under heads that are fitted to its states, or from a checkpoint.
     pub fn new(
@@ -218,6 +226,12 @@ impl Course for Fit<'_> {
         }
         metrics.grad_norm =
             self.optimizer.step(decoder, &config.train, metrics.learning_rate, metrics.loss)?;
+        if (metrics.objective, Objective::at(config, step + 1))
+            == (Objective::CrossEntropy, Objective::Pinball)
+            && step < config.train.steps
+        {
+            spread(&self.prm.head.output, &config.prm.quantiles)?;
+        }
         metrics.step_seconds = start.elapsed().as_secs_f64();
         run.append(Log::Metrics, &metrics)?;
         monitor.observe(Event::Fitted(&metrics));
