@@ -34,13 +34,15 @@ pub(super) struct Activations {
 }
 
 impl Layer {
-    /// Everything up to the last projection, with `attend` as the attention.
+    /// Everything up to the last projection, with `attend` as the attention. With `only`, just those rows go on from
+    /// there, and there can be no backward pass.
     pub fn activate(
         &self,
         ops: &dyn Ops,
         x: &Tensor,
         rotations: &Tensor,
         attend: impl FnOnce(&Qkv) -> Result<Tensor>,
+        only: Option<&Tensor>,
     ) -> Result<Activations> {
         let normed = self.input_norm.forward(x)?;
         let [q, k, v] = [&self.q, &self.k, &self.v].map(|projection| projection.forward(&normed, None));
@@ -52,8 +54,11 @@ impl Layer {
         };
         ops.rotate(&qkv.q, rotations, 1.0)?;
         ops.rotate(&qkv.k, rotations, 1.0)?;
-        let attended = attend(&qkv)?;
-        let middle = self.o.forward(&attended, Some(ops.copy(x)?))?;
+        let (attended, residual) = match only {
+            Some(rows) => (ops.gather(&attend(&qkv)?, rows)?, ops.gather(x, rows)?),
+            None => (attend(&qkv)?, ops.copy(x)?),
+        };
+        let middle = self.o.forward(&attended, Some(residual))?;
         let normed = self.mlp_norm.forward(&middle)?;
         let (gate, up) = (self.gate.forward(&normed, None)?, self.up.forward(&normed, None)?);
         Ok(Activations { unnormed, qkv, attended, middle, gate, up })

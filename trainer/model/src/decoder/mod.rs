@@ -60,13 +60,13 @@ impl Decoder {
     /// The logits after each of `tokens`, `[tokens, vocabulary]`, on the CPU.
     pub fn logits(&self, tokens: &[u32]) -> Result<Tensor> {
         let batch = Batch::new(&[Continuations { prompt: tokens, completions: Vec::new() }])?;
-        Ok(self.output(&self.hidden(&batch, None)?)?.to_device(&Device::Cpu)?)
+        Ok(self.output(&self.hidden(&batch, None, None)?)?.to_device(&Device::Cpu)?)
     }
 
     /// The log-probability of each completion token of the batch, with logits divided by `temperature`.
     pub fn log_probs(&self, batch: &Batch, temperature: f32) -> Result<Vec<f32>> {
         in_pool(|| {
-            let hidden = self.hidden(batch, None)?;
+            let hidden = self.hidden(batch, None, None)?;
             let mut log_probs = Vec::with_capacity(batch.targets.len());
             for (predictors, targets) in self.chunks(batch) {
                 let logits = self.output(&self.pick(&hidden, predictors)?)?;
@@ -110,7 +110,7 @@ impl Decoder {
     /// The normed hidden state at each mark of a [marked](Batch::marked) batch, `[marks, hidden]`, on the CPU.
     pub fn states(&self, batch: &Batch) -> Result<Tensor> {
         in_pool(|| {
-            let states = self.norm.forward(&self.pick(&self.hidden(batch, None)?, &batch.predictors)?)?;
+            let states = self.norm.forward(&self.hidden(batch, Some(&batch.predictors), None)?)?;
             Ok(states.to_device(&Device::Cpu)?.to_dtype(DType::F32)?)
         })
     }
@@ -144,7 +144,7 @@ impl Decoder {
                 (&*self.ops, self.architecture.head_layout(), self.inputs(batch)?);
             let rotations = ops.rotations(&self.frequencies, &positions)?;
             let activate = |layer: &Layer, x: &Tensor| {
-                layer.activate(ops, x, &rotations, |qkv| ops.attention(qkv, &batch.segments, heads))
+                layer.activate(ops, x, &rotations, |qkv| ops.attention(qkv, &batch.segments, heads), None)
             };
             let kept = activation_bytes / (batch.rows() * self.architecture.activation_bytes()).max(1);
             let mut tape = Vec::with_capacity(self.layers.len());
@@ -184,7 +184,7 @@ impl Decoder {
         let groups: Vec<_> =
             prompts.iter().map(|prompt| Continuations { prompt, completions: Vec::new() }).collect();
         let (batch, mut layers) = (Batch::new(&groups)?, Vec::new());
-        let hidden = self.hidden(&batch, Some(&mut layers))?;
+        let hidden = self.hidden(&batch, None, Some(&mut layers))?;
         cache.admit(&batch, &layers, lanes)?;
         let last_rows: Vec<u32> =
             batch.prompts.iter().map(|&segment| batch.segments.rows(segment).end as u32 - 1).collect();
@@ -193,14 +193,22 @@ impl Decoder {
 
     /// Feeds some lanes one token each, and returns the logits of their next, as [`Cache::step`] does.
     pub(crate) fn decode(&self, feeds: &[Feed], cache: &mut dyn Cache) -> Result<Tensor> {
-        Ok(cache
-            .step(feeds, &|tokens, positions, attend| self.output(&self.run(tokens, positions, attend)?))?)
+        Ok(cache.step(feeds, &|tokens, positions, attend| {
+            self.output(&self.run(tokens, positions, None, attend)?)
+        })?)
     }
 
-    /// The last layer's output for a packed batch. Each layer's keys and values are pushed onto `layers`.
-    fn hidden(&self, batch: &Batch, mut layers: Option<&mut Vec<[Tensor; 2]>>) -> Result<Tensor> {
+    /// The last layer's output for a packed batch, or `only` some of its rows. Each layer's keys and values are
+    /// pushed onto `layers`.
+    fn hidden(
+        &self,
+        batch: &Batch,
+        only: Option<&[u32]>,
+        mut layers: Option<&mut Vec<[Tensor; 2]>>,
+    ) -> Result<Tensor> {
         let [tokens, positions] = self.inputs(batch)?;
-        Ok(self.run(&tokens, &positions, &mut |_, qkv| {
+        let only = only.map(|rows| self.ops.indices(rows)).transpose()?;
+        Ok(self.run(&tokens, &positions, only.as_ref(), &mut |_, qkv| {
             layers.iter_mut().for_each(|layers| layers.push([qkv.k.clone(), qkv.v.clone()]));
             self.ops.attention(qkv, &batch.segments, self.architecture.head_layout())
         })?)
@@ -217,12 +225,19 @@ impl Decoder {
         }
     }
 
-    fn run(&self, tokens: &Tensor, positions: &Tensor, attend: &mut Attend) -> candle_core::Result<Tensor> {
+    fn run(
+        &self,
+        tokens: &Tensor,
+        positions: &Tensor,
+        only: Option<&Tensor>,
+        attend: &mut Attend,
+    ) -> candle_core::Result<Tensor> {
         let ops = &*self.ops;
         let (mut x, rotations) =
             (ops.gather(self.embedding.operand()?, tokens)?, ops.rotations(&self.frequencies, positions)?);
         for (index, layer) in self.layers.iter().enumerate() {
-            x = layer.finish(ops, &layer.activate(ops, &x, &rotations, |qkv| attend(index, qkv))?)?;
+            let only = only.filter(|_| index + 1 == self.layers.len());
+            x = layer.finish(ops, &layer.activate(ops, &x, &rotations, |qkv| attend(index, qkv), only)?)?;
         }
         Ok(x)
     }
