@@ -1,5 +1,7 @@
 //! `progrs prm train`.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use super::resume::Running;
@@ -101,6 +103,39 @@ fn it_learns_labelled_steps_and_the_saved_model_scores_as_the_run_did() {
         last.as_object_mut().unwrap().shift_remove("step");
         assert_eq!(saved, [last]);
     }
+}
+
+#[test]
+fn an_update_does_not_depend_on_its_micro_batches() {
+    let project = project();
+    let [whole, split] = [("whole", 100_000), ("split", 1)].map(|(run, tokens)| {
+        let own = ["train.steps=2", "prm.probe_groups=0", &format!("train.micro_batch_tokens={tokens}")];
+        project.train(run, &[&FROM_FILE[..], &own].concat());
+        project.log(run, "metrics").remove(1)
+    });
+    assert!(number(&split["tokens"]) > number(&whole["tokens"]));
+    for name in ["loss", "grad_norm"] {
+        assert!((number(&split[name]) / number(&whole[name]) - 1.0).abs() < 1e-3, "{whole} {split}");
+    }
+}
+
+#[test]
+fn a_prm_starts_from_the_warmed_up_policy_only_if_asked() {
+    let project = project();
+    let norm = |run: &str, model| {
+        let path = project.path(&format!("{run}/{model}/model.safetensors"));
+        let weights = progrs::model::TensorFiles::open(&[path]).unwrap();
+        let config = fs::read(project.path("llama/config.json")).unwrap();
+        let width = number(&serde_json::from_slice::<Value>(&config).unwrap()["hidden_size"]) as usize;
+        weights.read("model.norm.weight", &[width]).unwrap().to_vec1::<f32>().unwrap()
+    };
+    let sets = ["prm.policy_steps=2", "prm.samples=1", "train.steps=1", "train.learning_rate=0"];
+    project.train("plain", &sets);
+    assert_ne!(norm("plain", "model"), norm("plain", "policy/model"));
+    project.train("warm", &[&sets[..], &["prm.from_policy=true"]].concat());
+    assert_eq!(norm("warm", "model"), norm("warm", "policy/model"));
+    project.train("adapted", &[&sets[..], &["prm.from_policy=true", "lora.rank=2"]].concat());
+    project.attempt("cold", &["prm.from_policy=true"]).fails_with(&["prm.from_policy", "prm.policy_steps"]);
 }
 
 #[test]
