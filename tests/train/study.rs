@@ -146,6 +146,7 @@ fn every_arm_is_checked_before_anything_is_written() {
         ("name = 'c'\nseed = 1", &[&line, "study.seeds"]),
         ("name = 'c'\ndata.train = 'absent.jsonl'", &["arm `c`", "absent.jsonl"]),
         ("name = 'c'\nreward.scorer = { type = 'prm', model = './llama' }", &["arm `c`", "reward.scorer"]),
+        ("name = 'c'\nmodel.device = 'cuda:99'", &["cuda:99"]),
         ("name = 'Plain'", &["`Plain` cannot be told from the earlier arm `plain`"]),
         ("train.steps = 1", &["needs a `name`"]),
         ("name = 'c'\n[study.grid]\ntrain.steps = 1", &["study.grid.train.steps", "lists of values"]),

@@ -66,18 +66,18 @@ impl Args {
             return plan.show(&dir, |run| queue.as_ref()?.get(&run.id).map(ToString::to_string));
         }
 
+        let (all, left) = (plan.runs.len(), plan.runs.iter().filter(|run| !run.finished).count());
+        let slots =
+            (self.executor == Executor::Local).then(|| slots::divide(&plan, left, self.jobs)).transpose()?;
+
         let study = StudyFolder::open(&dir, &design.index)?;
         let unfinished = plan.prepare(&study, design.settings.keep)?;
-        let (all, left) = (plan.runs.len(), unfinished.len());
         tracing::info!("{} of the {all} runs in {} are finished", all - left, dir.display());
         let interrupt = Interrupt::default();
         interrupt.catch()?;
-        let failures = match self.executor {
-            Executor::Local => {
-                let slots = slots::divide(&plan, left, self.jobs);
-                local::run(&study, unfinished, design.settings.keep, &slots, &interrupt)
-            }
-            Executor::Slurm => {
+        let failures = match slots {
+            Some(slots) => local::run(&study, unfinished, design.settings.keep, &slots, &interrupt),
+            None => {
                 let cluster = slurm::Cluster { study: &study, settings: &design.settings, jobs: self.jobs };
                 cluster.run(unfinished, !self.no_wait, &interrupt)?
             }

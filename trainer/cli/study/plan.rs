@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use progrs::engine::check::Check;
-use progrs::engine::{Job, prm};
+use progrs::engine::{Job, Placement, prm};
 use progrs::study::config::{Design, Keep};
 use progrs::study::run::{self, RunError};
 use progrs::study::studies::{RunId, StudyFolder, training_identity};
@@ -22,6 +22,8 @@ pub struct Plan {
     pub runs: Vec<Run>,
     /// The bytes that the largest run needs.
     pub memory: usize,
+    /// Where any arm puts a model.
+    pub placements: Vec<Placement>,
 }
 
 pub struct Run {
@@ -42,6 +44,7 @@ impl fmt::Display for Run {
 struct Inputs {
     hashes: BTreeMap<String, String>,
     memory: usize,
+    placements: Vec<Placement>,
 }
 
 impl Plan {
@@ -87,7 +90,12 @@ impl Plan {
                 conflicts[..conflicts.len().min(MAX_CONFLICTS)].join("\n")
             );
         }
-        Ok(Self { runs, memory: inputs.iter().map(|inputs| inputs.memory).max().unwrap_or(0) })
+        let memory = known.values().map(|inputs| inputs.memory).max().unwrap_or(0);
+        Ok(Self {
+            runs,
+            memory,
+            placements: known.into_values().flat_map(|inputs| inputs.placements).collect(),
+        })
     }
 
     /// Stores the configs of the unfinished runs and returns those. Prunes the others, as a kill may have come first.
@@ -140,13 +148,13 @@ impl Inputs {
         }
         job.files.weights()?;
         let (hashes, prm) = (job.training_fingerprints()?, prm::Plan::of(&job.config.reward)?);
-        let check = Check::of(job, prm.as_ref())?;
+        let (placements, check) = (job.placements()?, Check::of(job, prm.as_ref())?);
         for set in check.train.iter().chain(&check.benchmarks) {
             for finding in &set.findings {
                 tracing::warn!("{}: {} ({} problems)", set.name, finding.what, finding.count);
             }
         }
-        Ok(Self { hashes, memory: check.training_memory.map_or(0, |memory| memory.training()) })
+        Ok(Self { hashes, placements, memory: check.training_memory.map_or(0, |memory| memory.training()) })
     }
 }
 

@@ -80,10 +80,14 @@ impl Job {
         Placement::new("model.device", self.config.model.device, self.config.model.precision)
     }
 
+    /// Those of the policy, and of any PRM that the scorer loads.
+    pub fn placements(&self) -> Result<Vec<Placement>> {
+        Ok([self.placement()].into_iter().chain(Plan::placement_of(&self.config.reward)?).collect())
+    }
+
     /// Refuses a job whose policy or PRM is to run on a device that is not here.
     pub fn find_devices(&self) -> Result<()> {
-        let placements = [Some(self.placement()), Plan::placement_of(&self.config.reward)?];
-        placements.into_iter().flatten().try_for_each(|placement| placement.device().map(drop))
+        self.placements()?.into_iter().try_for_each(|placement| placement.device().map(drop))
     }
 
     /// The precision of its [`placement`](Self::placement).

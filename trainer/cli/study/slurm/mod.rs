@@ -64,6 +64,11 @@ impl Cluster<'_> {
         wait: bool,
         interrupt: &Interrupt,
     ) -> anyhow::Result<Failures<'a>> {
+        if self.settings.slurm.gpus > 0 && !cfg!(feature = "cuda") {
+            tracing::warn!(
+                "study.slurm.gpus asks for GPUs, but this progrs was built without the `cuda` feature"
+            );
+        }
         let watch = |run| Watched { run, shown: None, had_job: false, furthest: 0, fruitless: 0 };
         let (mut watched, mut failures): (Vec<_>, _) =
             (runs.into_iter().map(watch).collect(), Failures::new());
