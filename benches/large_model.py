@@ -6,6 +6,7 @@ The tokenizer is SmolLM2's, whose ids all fit. The weights take 3 GB in the temp
 import argparse
 import json
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -26,19 +27,23 @@ SHAPE = {
 }
 
 
-def write_model(folder: Path) -> None:
-    config = Qwen2Config.from_dict(SHAPE)
+def write_model(
+    folder: Path, shape: Mapping[str, object], tokenizer: str, kind: type = Qwen2ForCausalLM
+) -> int:
+    """Returns the number of weights."""
+    config = Qwen2Config.from_dict(dict(shape))
     with torch.device("meta"):
-        parameters = Qwen2ForCausalLM(config).named_parameters()
+        parameters = kind(config).named_parameters()
     weights = {
         name: (
             torch.ones(p.shape) if "norm" in name else torch.empty(p.shape).uniform_(-0.03, 0.03)
         ).bfloat16()
         for name, p in parameters
     }
-    save_file(weights, folder / "model.safetensors")
     config.save_pretrained(folder)
-    AutoTokenizer.from_pretrained(Workload.model).save_pretrained(folder)
+    save_file(weights, folder / "model.safetensors")
+    AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+    return sum(weight.numel() for weight in weights.values())
 
 
 def main() -> None:
@@ -48,7 +53,7 @@ def main() -> None:
     parser.add_argument("--progrs", type=Path, default=PROGRS)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as model:
-        write_model(Path(model))
+        write_model(Path(model), SHAPE, Workload.model)
         workload = Workload(model, prompts=1, group=args.group, tokens=1024, lora=16, steps=1)
         (step,), memory = Bench(args.progrs, args.problems.resolve()).our_steps(workload)
     print(json.dumps({"peak_gib": memory, **step}))

@@ -59,6 +59,7 @@ def run(command: Sequence[object]) -> tuple[str, float]:
 class Bench:
     progrs: Path
     problems: Path
+    device: str = "cpu"
 
     def peer(self, script: str, options: Mapping[str, object]) -> tuple[str, float]:
         flags = [f"--{key}={value}" for key, value in options.items()]
@@ -66,13 +67,15 @@ class Bench:
 
     def ours(self, command: str, out: str, settings: Mapping[str, object]) -> tuple[str, float]:
         sets = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-        return run([self.progrs, command, "bench/step", "--out", out, *sets])
+        return run(
+            [self.progrs, command, "bench/step", "--out", out, f"--set=model.device={self.device}", *sets]
+        )
 
     def trl_step(self, workload: Workload, dtype: str) -> tuple[float, float]:
         out, memory = self.peer("trl_step.py", {**asdict(workload), "dtype": dtype})
         return mean(json.loads(out)["step_seconds"]), memory
 
-    def our_steps(self, workload: Workload) -> tuple[list[dict[str, float]], float]:
+    def train(self, workload: Workload, more: Mapping[str, object]) -> tuple[list[dict[str, float]], float]:
         """Each step's metrics, and the peak memory."""
         settings = {
             "model.id": workload.model,
@@ -83,10 +86,18 @@ class Bench:
             "rollout.max_new_tokens": workload.tokens,
             "lora.rank": workload.lora,
             "train.steps": workload.steps,
+            **more,
         }
         with tempfile.TemporaryDirectory() as out:
             _, memory = self.ours("train", out, settings)
             steps = [json.loads(line) for line in (Path(out) / "metrics.jsonl").read_text().splitlines()]
+        return steps, memory
+
+    def our_steps(
+        self, workload: Workload, more: Mapping[str, object] | None = None
+    ) -> tuple[list[dict[str, float]], float]:
+        """As `train`, for a workload in which every token must be trained."""
+        steps, memory = self.train(workload, more or {})
         if any(
             step["trained_tokens"] != workload.prompts * workload.group * workload.tokens for step in steps
         ):

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
 from datasets import Dataset
 from peft import LoraConfig
 from transformers import TrainerCallback
@@ -23,16 +24,22 @@ from trl import GRPOConfig, GRPOTrainer
 SYSTEM = "Please reason step by step, and put your final answer within \\boxed{}."
 
 
+def now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 class StepClock(TrainerCallback):
     def __init__(self) -> None:
         self.seconds: list[float] = []
         self.start = 0.0
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        self.start = time.perf_counter()
+        self.start = now()
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
-        self.seconds.append(time.perf_counter() - self.start)
+        self.seconds.append(now() - self.start)
 
 
 def coin(completions: list[Any], **_: Any) -> list[float]:
@@ -46,6 +53,7 @@ def main() -> None:
     for count in ("prompts", "group", "tokens", "steps", "lora"):
         parser.add_argument(f"--{count}", type=int, required=True)
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], required=True)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
 
     with args.problems.open() as lines:
@@ -61,7 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out, redirect_stdout(sys.stderr):
         config = GRPOConfig(
             output_dir=out,
-            use_cpu=True,
+            use_cpu=args.device == "cpu",
             bf16=args.dtype == "bfloat16",
             model_init_kwargs={"dtype": args.dtype},
             per_device_train_batch_size=args.group,
