@@ -6,13 +6,14 @@
 //! | | In process | Isolated | `command` |
 //! |---|---|---|---|
 //! | Finds the rollout behind a fault | `narrow` | `narrow` | `narrow` |
-//! | Crosses to a child | | `remote`, `child`, `worker` | `remote`, `child` |
+//! | Crosses to a child | | `asking`, `remote`, `child`, `worker` | `asking`, `remote`, `child` |
 //! | Crosses the ABI | `adapter`, `callbacks` | `adapter`, `callbacks` | |
 //! | Reports a crash or a hang | `watch` | `child` | `child` |
 //!
 //! Loading a library runs its code. Isolation contains faults; it is not a sandbox.
 
 mod adapter;
+mod asking;
 mod callbacks;
 mod child;
 mod command;
@@ -34,9 +35,10 @@ use std::time::Duration;
 use progrs_core::{Descriptor, Kind, OnError};
 use sha2::{Digest, Sha256};
 
+pub use asking::relay;
 pub use command::{COMMAND, command_files};
 pub use stdout::reserve_stdout;
-pub use worker::serve_if_child;
+pub use worker::{serve_if_asked, serve_if_child, serve_through};
 
 /// How plugins are hosted.
 #[derive(Clone, Debug)]
@@ -52,7 +54,7 @@ pub struct Options {
     /// fault ends at the first, and the rest of the batch fails untried.
     pub on_error: OnError,
     /// The program that hosts an isolated library. The default is this one if it calls [`serve_if_child`],
-    /// and otherwise the `progrs` on the `PATH`.
+    /// or what it gave to [`serve_through`], and otherwise the `progrs` on the `PATH`.
     pub worker: Option<PathBuf>,
 }
 

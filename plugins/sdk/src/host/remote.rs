@@ -1,4 +1,4 @@
-//! The four traits, implemented by a child that is started again when it dies.
+//! A component in a child that is started again when it dies.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -7,16 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use progrs_core::{
-    Centering, CoherencePolicy, Context, Descriptor, Error, Instance, Item, Kind, OutcomeVerifier,
-    ParamError, Params, ProcessScorer, Result, Rollout, Verdict,
-};
+use progrs_core::{Context, Descriptor, Error, Instance, Kind, ParamError, Params, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::child::Child;
 use super::protocol::{self, Call, Description, Reply, Request, Resolved, excerpt};
-use super::{Fault, Options, Plugin, adapter, hash_file, lock, worker};
+use super::{Fault, Options, Plugin, asking, hash_file, lock, worker};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -134,7 +131,7 @@ pub fn build(
 ) -> Result<Instance> {
     let mut remote = Remote { program, kind, component, params, seed: context.seed, state: Mutex::default() };
     remote.state = Mutex::new(State { connection: Some(remote.connect()?), restarts: VecDeque::new() });
-    Ok(adapter::instance(kind, remote))
+    Ok(asking::instance(kind, move |request| remote.call(request)))
 }
 
 struct Remote {
@@ -199,41 +196,5 @@ impl Remote {
         }
         restarts.push_back(Instant::now());
         Ok(self.connect().map_err(|cause| format!("it could not be restarted: {cause}"))?)
-    }
-
-    fn numbers(&self, request: Request) -> Result<Vec<f64>> {
-        let number = |value: &Value| {
-            protocol::decode_number(value)
-                .ok_or_else(|| format!("expected a number, found {}", excerpt(&value.to_string())).into())
-        };
-        self.call(request)?.iter().map(number).collect()
-    }
-}
-
-impl OutcomeVerifier for Remote {
-    fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
-        Ok(self
-            .call(Request::rollouts(Call::Verify, rollouts))?
-            .iter()
-            .map(protocol::decode_verdict)
-            .collect())
-    }
-}
-
-impl ProcessScorer for Remote {
-    fn score(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Vec<f64>>>> {
-        Ok(self.call(Request::rollouts(Call::Score, rollouts))?.iter().map(protocol::decode_scores).collect())
-    }
-}
-
-impl CoherencePolicy for Remote {
-    fn aggregate(&self, step_scores: &[&[f64]]) -> Result<Vec<f64>> {
-        self.numbers(Request::aggregate(step_scores))
-    }
-}
-
-impl Centering for Remote {
-    fn center(&self, scores: &[f64], correct: &[bool]) -> Result<Vec<f64>> {
-        self.numbers(Request::center(scores, correct))
     }
 }

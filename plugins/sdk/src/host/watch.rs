@@ -5,6 +5,8 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
+use std::process;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
@@ -71,11 +73,13 @@ pub fn running() -> Option<&'static str> {
     RUNNING.get().or_else(|| Some(CALLS.try_lock().ok()?.first()?.watch.label))
 }
 
-/// Starts watching, once per process.
+/// Starts watching, once per process. A forked one inherits the handlers, but not the thread.
 pub fn install() -> std::io::Result<()> {
-    let mut watchdog = Ok(());
+    static WATCHED: AtomicU32 = AtomicU32::new(0);
+    if WATCHED.swap(process::id(), Ordering::Relaxed) != process::id() {
+        thread::Builder::new().name("plugin-deadline".into()).spawn(enforce_deadlines)?;
+    }
     EARLIER_HANDLERS.get_or_init(|| {
-        watchdog = thread::Builder::new().name("plugin-deadline".into()).spawn(enforce_deadlines).map(drop);
         // SAFETY: all zeros is a valid `sigaction`, and the handlers do only what a signal handler may.
         unsafe {
             libc::atexit(on_exit);
@@ -89,7 +93,7 @@ pub fn install() -> std::io::Result<()> {
             })
         }
     });
-    watchdog
+    Ok(())
 }
 
 /// Words for a signal that ended a plugin.

@@ -1,10 +1,11 @@
 //! The child that hosts an isolated library: the same loader, behind the line protocol.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 
 use progrs_core::{Context, Descriptor, Instance, Result};
 use serde_json::{Value, json};
@@ -17,15 +18,30 @@ use super::{Fault, Options, Plugin, callbacks, library};
 /// The first argument of a child. The log level and the library follow it.
 const MARKER: &str = "--host-progrs-plugin";
 
-static THIS_PROGRAM_SERVES: AtomicBool = AtomicBool::new(false);
+/// The program that hosts libraries for this one, and the arguments that it needs before the marker.
+static HOST: OnceLock<(PathBuf, Vec<OsString>)> = OnceLock::new();
 
 /// Lets this program host isolated plugins. Call it first in `main`.
 ///
 /// If this process was started as a plugin's host, it serves and exits. Otherwise it returns at once.
 pub fn serve_if_child() {
-    THIS_PROGRAM_SERVES.store(true, Ordering::Relaxed);
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    if let [marker, level, library] = &arguments[..]
+    // The first name holds even if the program is installed again during a run.
+    let this = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+    if let Ok(this) = this {
+        serve_through(this, Vec::new());
+    }
+    serve_if_asked(&std::env::args_os().skip(1).collect::<Vec<_>>());
+}
+
+/// For a library with no `main`: isolated plugins are hosted by `program`, which must pass what follows
+/// `arguments` to [`serve_if_asked`]. Only a process's first choice counts.
+pub fn serve_through(program: PathBuf, arguments: Vec<OsString>) {
+    HOST.get_or_init(|| (program, arguments));
+}
+
+/// Serves and exits if `arguments` are those of a plugin's host, and otherwise returns.
+pub fn serve_if_asked(arguments: &[OsString]) {
+    if let [marker, level, library] = arguments
         && marker == MARKER
     {
         callbacks::CHILD_LOG_LEVEL.get_or_init(|| level.to_string_lossy().parse().unwrap_or(0));
@@ -37,17 +53,15 @@ pub fn serve_if_child() {
 
 /// How to start a child that hosts `library`.
 pub fn program(library: &Path, hash: String, options: &Options) -> io::Result<Program> {
-    let executable = match &options.worker {
-        Some(worker) => worker.clone(),
-        None if !THIS_PROGRAM_SERVES.load(Ordering::Relaxed) => "progrs".into(),
-        // This name holds even if the program is installed again during a run.
-        None if cfg!(target_os = "linux") => PathBuf::from("/proc/self/exe"),
-        None => std::env::current_exe()?,
+    let (executable, mut arguments) = match &options.worker {
+        Some(worker) => (worker.clone(), Vec::new()),
+        None => HOST.get().cloned().unwrap_or_else(|| ("progrs".into(), Vec::new())),
     };
     let library = std::path::absolute(library)?;
+    arguments.extend([MARKER.into(), callbacks::log_level().to_string().into(), library.clone().into()]);
     Ok(Program {
         executable,
-        arguments: vec![MARKER.into(), callbacks::log_level().to_string().into(), library.clone().into()],
+        arguments,
         files: vec![(library, hash)],
         advice: "; to isolate plugins, call `progrs_sdk::host::serve_if_child()` first in `main`, \
                  or put `progrs` on the PATH",
