@@ -7,7 +7,8 @@ use crate::rows::{Cell, Fields, Row};
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// The warnings that one file may still get, once each.
+/// The warnings that one file may still get, once each. The default is none.
+#[derive(Default)]
 pub(super) struct Doubts {
     context: bool,
     decimal_commas: bool,

@@ -27,6 +27,7 @@ pub use reader::Report;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 pub use source::{Origin, Source, SourceTable};
+pub use values::gold;
 
 use crate::rows::RowError;
 

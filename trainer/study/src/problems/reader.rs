@@ -67,6 +67,13 @@ impl Source {
     }
 }
 
+impl Problem {
+    /// Reads a row of another program's data set as a file's rows are read; none if its gold is empty.
+    pub fn from_row(row: &Row, mapping: &Mapping) -> Result<Option<Self>, RowError> {
+        File { doubts: Doubts::default(), ..File::new(&[*row], mapping, None)? }.problem(row)
+    }
+}
+
 struct Reader<F> {
     mapping: Mapping,
     limit: usize,

@@ -32,7 +32,7 @@ pub(super) fn has_context(cell: Cell) -> bool {
 
 /// The gold answer in a cell; empty if there is none. A worked solution gives its final answer, a list's
 /// items are joined by commas, and a struct is searched for a usual name.
-pub(super) fn gold(cell: Cell) -> Reading {
+pub fn gold(cell: Cell) -> Reading {
     if let Some(gold) = unpacked(cell, gold) {
         return Ok(gold);
     }

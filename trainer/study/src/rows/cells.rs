@@ -11,9 +11,6 @@ const PROBLEM: &[&str] = &["problem", "question"];
 const ANSWER: &[&str] = &["answer", "gold"];
 const COMPLETIONS: &[&str] = &["completions", "responses"];
 
-/// Far above any real penalty, and far below where a group's variance would overflow.
-const MAX_PENALTY: f64 = 1e6;
-
 /// The cells of a row that have not been taken yet. Methods take a column's names, the usual one first.
 pub struct Cells<'a> {
     row: Row<'a>,
@@ -24,6 +21,9 @@ impl<'a> Cells<'a> {
     /// The columns that [`into_group`](Self::into_group) looks for.
     pub const GROUP: &'static [&'static str] =
         &["problem", "question", "answer", "gold", "completions", "responses", "scores"];
+
+    /// Far above any real penalty, and far below where a group's variance would overflow.
+    pub const MAX_PENALTY: f64 = 1e6;
 
     /// All of a row's cells.
     pub fn new(row: Row<'a>) -> Result<Self, RowError> {
@@ -93,10 +93,9 @@ impl<'a> Cells<'a> {
         {
             return Err(self.error(format!("`{name}` has {found} items, but `completions` has {count}")));
         }
-        if let Some(index) = penalties.iter().position(|penalty| penalty.abs() > MAX_PENALTY) {
-            return Err(
-                self.error(format!("`penalties[{index}]` must be from -{MAX_PENALTY} to {MAX_PENALTY}"))
-            );
+        if let Some(index) = penalties.iter().position(|penalty| penalty.abs() > Self::MAX_PENALTY) {
+            let most = Self::MAX_PENALTY;
+            return Err(self.error(format!("`penalties[{index}]` must be from -{most} to {most}")));
         }
         // A null is a rollout that was excluded when it was recorded, and NaN makes it fail again.
         let fill = |scores: Vec<Option<_>>| {
