@@ -2,6 +2,7 @@
 """Measures `progrs verify` beside Math-Verify. Needs Linux, and `pip install math-verify`.
 
 speed   the rate of each on one core, and ours on every core
+python  the rate of `progrs.verify`, called row by row, in CPU time; needs `pip install ./plugins/python`
 errors  the errors of each, on the rows where they disagree, by the model-labelled verdicts in verify_labels.json
 limits  our slowest and largest run over the hostile responses of the test suite, at sizes up to 1 MB
 """
@@ -14,15 +15,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 ROOT = Path(__file__).resolve().parent.parent
 HOSTILE = ROOT / "progrs-core/src/verifiers/math/tests/hostile.txt"
 LABELS = Path(__file__).with_name("verify_labels.json")
 FILES = ["math500_llama8b.jsonl", "olympiad_qwen7b.jsonl"]
-MODES = ["strict", "lenient"]
+MODES: list[Literal["strict", "lenient"]] = ["strict", "lenient"]
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -31,18 +32,18 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in lines]
 
 
-def math_verify(path: Path) -> tuple[list[bool], float]:
+def math_verify(path: Path, clock: Callable[[], float] = time.perf_counter) -> tuple[list[bool], float]:
     """Math-Verify's verdicts, and the seconds that they take without start-up or reading."""
     from math_verify import parse, verify  # type: ignore[import-untyped]
 
     logging.disable(logging.CRITICAL)
     rows = read_rows(path)
     verdicts = []
-    start = time.perf_counter()
+    start = clock()
     for row in rows:
         gold = row["gold"] if "\\boxed" in row["gold"] else "\\boxed{" + row["gold"].replace("$", "") + "}"
         verdicts.append(bool(verify(parse(gold), parse(row["response"]))))
-    return verdicts, time.perf_counter() - start
+    return verdicts, clock() - start
 
 
 def command(progrs: str, path: Path, mode: str) -> list[str]:
@@ -76,6 +77,24 @@ def speed(progrs: str, data: Path) -> None:
             os.sched_setaffinity(0, CORES[:count])
             rate = copies * len(verdicts) / seconds(command(progrs, longer, "strict"), runs=5)
             print(f"progrs (strict), {copies} copies, {count} of {len(CORES)} cores: {rate:,.0f} rows/s")
+
+
+def python(_: str, data: Path) -> None:
+    from progrs import verify
+
+    path = data / "verifier" / FILES[0]
+    verdicts, theirs = math_verify(path, time.process_time)
+    print(f"Math-Verify: {len(verdicts) / theirs:,.0f} rows/s")
+    for mode in MODES:
+        times = []
+        for _run in range(9):
+            # Read anew, as Python keeps the UTF-8 of a string that has been passed once.
+            rows, start = read_rows(path), time.process_time()
+            for row in rows:
+                verify(row["gold"], row["response"], extract=mode)
+            times.append(time.process_time() - start)
+        ours = statistics.median(times)
+        print(f"progrs.verify ({mode}): {len(rows) / ours:,.0f} rows/s, {theirs / ours:.0f} times as many")
 
 
 def errors(progrs: str, data: Path) -> None:
@@ -139,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=["speed", "errors", "limits"])
+    parser.add_argument("measure", choices=["speed", "python", "errors", "limits"])
     parser.add_argument("--progrs", default=str(ROOT / "target/release/progrs"), help="the binary")
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("PROGRS_DATA"), help="default: $PROGRS_DATA"
@@ -150,7 +169,8 @@ def main() -> None:
     elif arguments.data is None:
         parser.error("give --data, or set PROGRS_DATA")
     else:
-        {"speed": speed, "errors": errors}[arguments.measure](arguments.progrs, arguments.data)
+        measure = {"speed": speed, "python": python, "errors": errors}[arguments.measure]
+        measure(arguments.progrs, arguments.data)
 
 
 if __name__ == "__main__":
