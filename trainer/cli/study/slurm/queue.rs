@@ -11,7 +11,7 @@ use progrs::study::studies::RunId;
 use super::output_of;
 use super::submission::Submission;
 
-/// The states of `squeue` that a job never leaves. A pre-empted job that is requeued does not pass through them.
+/// The states of a job that has ended. Any other, known or not, counts as being in the queue.
 const ENDED: &[&str] = &[
     "BOOT_FAIL",
     "CANCELLED",
