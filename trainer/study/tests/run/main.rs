@@ -63,7 +63,7 @@ fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(path).unwrap()
 }
 
-/// Everything below `dir`, with `dir`'s own name taken out.
+/// Everything below `dir`, with `dir`'s own name taken out. The event file has times of day, so only its folder is listed.
 fn contents(dir: &Path) -> BTreeMap<PathBuf, String> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![dir.to_owned()]);
     while let Some(folder) = pending.pop() {
@@ -74,7 +74,7 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, String> {
                 path.strip_prefix(dir).unwrap().into(),
                 text.replace(dir.canonicalize().unwrap().to_str().unwrap(), ""),
             );
-            pending.extend(Some(path).filter(|path| path.is_dir()));
+            pending.extend(Some(path).filter(|path| path.is_dir() && !path.ends_with("tensorboard")));
         }
     }
     found
