@@ -7,14 +7,16 @@ times are means over all steps, the first included, and memory is the process's 
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 BENCHES = Path(__file__).resolve().parent
 PROGRS = BENCHES.parent / "target/release/progrs"
@@ -42,17 +44,28 @@ PROBE = Workload(prompts=1, group=2, tokens=8, steps=2)
 EVAL = {"prompts": 64, "batch": 32, "tokens": 256}
 
 
-def run(command: Sequence[object]) -> tuple[str, float]:
-    """The command's standard output, and its peak memory in GiB."""
+def run(command: Sequence[object], enough: Callable[[], bool] = lambda: False) -> tuple[str, float]:
+    """The command's standard output, and its peak memory in GiB. It is killed once `enough` says so."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         child = subprocess.Popen([str(part) for part in command], stdout=out, stderr=log)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+        try:
+            while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) and not enough():
+                time.sleep(0.02)
+        finally:
+            os.kill(child.pid, signal.SIGKILL)
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         log.seek(0)
-        if child.returncode:
-            sys.exit(f"{command[:2]} ended with {child.returncode}:\n{log.read()[-3000:]}")
+        if child.returncode and not enough():
+            printed = out.read()[-3000:] + log.read()[-3000:]
+            raise RuntimeError(f"{command[0]} {command[1]} ended with {child.returncode}:\n{printed}")
         return out.read(), usage.ru_maxrss / 2**20
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    """The whole lines of a JSON Lines file that may still be growing."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
 @dataclass(frozen=True)
@@ -60,16 +73,17 @@ class Bench:
     progrs: Path
     problems: Path
     device: str = "cpu"
+    # Whether a run goes on to write its checkpoint and model. No step's time includes that.
+    saves: bool = True
 
     def peer(self, script: str, options: Mapping[str, object]) -> tuple[str, float]:
         flags = [f"--{key}={value}" for key, value in options.items()]
         return run([sys.executable, BENCHES / "peers" / script, "--problems", self.problems, *flags])
 
-    def ours(self, command: str, out: str, settings: Mapping[str, object]) -> tuple[str, float]:
+    def ours(self, command: str, out: str, settings: Mapping[str, object]) -> list[object]:
+        """A command line."""
         sets = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-        return run(
-            [self.progrs, command, "bench/step", "--out", out, f"--set=model.device={self.device}", *sets]
-        )
+        return [self.progrs, command, "bench/step", "--out", out, f"--set=model.device={self.device}", *sets]
 
     def trl_step(self, workload: Workload, dtype: str) -> tuple[float, float]:
         out, memory = self.peer("trl_step.py", {**asdict(workload), "dtype": dtype})
@@ -89,9 +103,12 @@ class Bench:
             **more,
         }
         with tempfile.TemporaryDirectory() as out:
-            _, memory = self.ours("train", out, settings)
-            steps = [json.loads(line) for line in (Path(out) / "metrics.jsonl").read_text().splitlines()]
-        return steps, memory
+            metrics = Path(out) / "metrics.jsonl"
+            _, memory = run(
+                self.ours("train", out, settings),
+                lambda: not self.saves and len(read_log(metrics)) == workload.steps,
+            )
+            return read_log(metrics), memory
 
     def our_steps(
         self, workload: Workload, more: Mapping[str, object] | None = None
@@ -101,7 +118,7 @@ class Bench:
         if any(
             step["trained_tokens"] != workload.prompts * workload.group * workload.tokens for step in steps
         ):
-            sys.exit(f"{workload}: not every token was trained")
+            raise RuntimeError(f"{workload}: not every token was trained")
         return steps, memory
 
     def step_row(self, name: str, workload: Workload, dtype: str) -> str:
@@ -127,7 +144,7 @@ class Bench:
         }
         with tempfile.TemporaryDirectory() as out:
             start = time.perf_counter()
-            _, memory = self.ours("eval", out, settings)
+            _, memory = run(self.ours("eval", out, settings))
             seconds = time.perf_counter() - start
             (result,) = json.loads((Path(out) / "results.json").read_text())["benchmarks"]
         ours = result["mean_tokens"] * result["problems"] / seconds
