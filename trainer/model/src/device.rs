@@ -63,18 +63,19 @@ impl Device {
         }
     }
 
-    pub(crate) fn open(&self, precision: Precision) -> Result<Arc<dyn Ops>> {
+    /// `blocking` ops wait for each kernel, so that a fault is reported by the one that caused it.
+    pub(crate) fn open(&self, precision: Precision, blocking: bool) -> Result<Arc<dyn Ops>> {
         match self {
             Self::Cpu => Ok(Arc::new(Cpu(precision))),
-            Self::Cuda(card) => cuda::open(card.ordinal, precision),
+            Self::Cuda(card) => cuda::open(card.ordinal, precision, blocking),
         }
     }
 
     /// The ops, unless they are a GPU's and fail the self-test.
     pub(crate) fn open_tested(&self, precision: Precision) -> Result<Arc<dyn Ops>> {
-        let ops = self.open(precision)?;
+        let ops = self.open(precision, false)?;
         if *self != Self::Cpu {
-            selftest::require(&ops, precision, self)?;
+            selftest::require([&self.open(precision, true)?, &ops], precision, self)?;
             tracing::info!("using {self}, which has passed the self-test");
         }
         Ok(ops)
@@ -101,8 +102,9 @@ mod cuda {
         cuda::cards().map_err(|cause| format!("the NVIDIA driver reports {cause}"))
     }
 
-    pub fn open(ordinal: usize, precision: Precision) -> Result<Arc<dyn Ops>> {
-        Ok(Arc::new(Gpu::new(cuda::Cuda::open(ordinal)?, precision)))
+    pub fn open(ordinal: usize, precision: Precision, blocking: bool) -> Result<Arc<dyn Ops>> {
+        let gpu = Gpu::new(cuda::Cuda::open(ordinal)?, precision);
+        Ok(Arc::new(if blocking { gpu.blocking() } else { gpu }))
     }
 }
 
@@ -116,7 +118,7 @@ mod cuda {
         Err(ABSENT.into())
     }
 
-    pub fn open(_: usize, _: Precision) -> Result<Arc<dyn Ops>> {
+    pub fn open(_: usize, _: Precision, _: bool) -> Result<Arc<dyn Ops>> {
         Err(Error::Device(ABSENT.into()))
     }
 }

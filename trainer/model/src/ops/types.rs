@@ -1,5 +1,7 @@
 //! What the ops take and return, on every device.
 
+use std::fmt;
+
 use candle_core::{Result, Tensor};
 
 use crate::Batch;
@@ -16,6 +18,18 @@ pub(crate) struct Heads {
 impl Heads {
     pub fn scale(self) -> f32 {
         1.0 / (self.dim as f32).sqrt()
+    }
+}
+
+impl fmt::Display for Heads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} query heads and {} key heads of {}",
+            self.kv_heads * self.group,
+            self.kv_heads,
+            self.dim
+        )
     }
 }
 

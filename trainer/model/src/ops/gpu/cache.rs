@@ -1,13 +1,14 @@
 //! A KV cache that is allocated once, and a decoding step that is recorded once and then replayed.
 //!
 //! A slot holds one token. Each lane has a region of slots for the tokens that it is fed, and refers to the region
-//! of its prompt. Every step computes a row for each lane, so its launches are always the same: only a small table
-//! on the device says which rows are fed, and where their tokens lie.
+//! of its prompt. A recorded step computes a fixed number of rows, so its launches are always the same: only a small
+//! table on the device says which rows are fed, and where their tokens lie.
 
 use candle_core::{DType, Result, Tensor};
 
 use super::Gpu;
-use super::driver::{Graph, Grid, launch};
+use super::driver::{Grid, launch};
+use super::recording::Recording;
 use crate::Batch;
 use crate::ops::{Cache, Capacity, Feed, Heads, Ops, Pass, Qkv};
 
@@ -15,6 +16,8 @@ use crate::ops::{Cache, Capacity, Feed, Heads, Ops, Pass, Qkv};
 const TILE: usize = 128;
 const BAND: usize = 8;
 const MAX_DIM: usize = 256;
+/// After this many steps that a smaller power of two would have served, a step of fewer rows is recorded.
+const PATIENCE: usize = 16;
 /// The slot of a row that is not fed.
 const NONE: u32 = u32::MAX;
 /// The table has each row's token, position and slot, and its prompt's first slot and length.
@@ -32,18 +35,23 @@ struct Lane {
     new_tokens: usize,
 }
 
+/// A recorded step.
+struct Step {
+    recording: Recording,
+    rows: usize,
+    /// `[FIELDS, rows]`.
+    table: Tensor,
+    /// How many steps in a row have needed fewer rows.
+    too_large_for: usize,
+}
+
 pub(super) struct Slots<'a> {
-    /// It comes before the tensors that it uses, so that it is dropped first.
-    graph: Option<Box<dyn Graph + 'a>>,
     gpu: &'a Gpu,
     capacity: Capacity,
     lanes: Vec<Option<Lane>>,
     /// `[2 × layers, slots, kv_heads × dim]`: each layer's keys, and then its values.
     planes: Tensor,
-    /// `[FIELDS, lanes]`.
-    table: Tensor,
-    /// What the first step returned, and the graph overwrites.
-    output: Option<Tensor>,
+    step: Option<Step>,
 }
 
 impl<'a> Slots<'a> {
@@ -52,8 +60,7 @@ impl<'a> Slots<'a> {
         let slots = lanes * new_tokens + prompts * prompt_tokens;
         let planes = gpu.new_operand((2 * layers, slots, heads.kv_heads * heads.dim))?;
         u32::try_from(slots)?;
-        let table = Tensor::zeros((FIELDS, lanes), DType::U32, gpu.device())?;
-        Ok(Self { graph: None, gpu, capacity, lanes: vec![None; lanes], planes, table, output: None })
+        Ok(Self { gpu, capacity, lanes: vec![None; lanes], planes, step: None })
     }
 
     fn lane_start(&self, lane: usize) -> usize {
@@ -82,40 +89,44 @@ impl<'a> Slots<'a> {
         Ok([keys, values])
     }
 
-    /// One step for the rows in the table.
-    fn run(&self, pass: &Pass) -> Result<Tensor> {
-        let Self { gpu, capacity: Capacity { heads, lanes, prompt_tokens, new_tokens, .. }, .. } = *self;
-        let (Heads { kv_heads, group, dim }, tiles) = (heads, (prompt_tokens + new_tokens).div_ceil(TILE));
-        let field = |index| self.table.get(index);
-        let (tokens, positions, slots, prompts, lengths) =
-            (&field(0)?, &field(1)?, &field(2)?, &field(3)?, &field(4)?);
-        let (parts, scale) = (&gpu.new_f32((lanes, kv_heads * group, tiles, dim + 2))?, heads.scale());
+    fn record(&self, rows: usize, pass: &Pass) -> Result<Step> {
+        let Self { gpu, capacity: Capacity { heads, prompt_tokens, new_tokens, .. }, .. } = *self;
+        let Heads { kv_heads, group, dim } = heads;
+        let table = Tensor::zeros((FIELDS, rows), DType::U32, gpu.device())?;
+        let [tokens, positions, slots, prompts, lengths] = [0, 1, 2, 3, 4].map(|field| table.get(field));
+        let (positions, slots, prompts, lengths) = (&positions?, &slots?, &prompts?, &lengths?);
+
+        let (tiles, scale) = ((prompt_tokens + new_tokens).div_ceil(TILE), heads.scale());
+        let parts = &gpu.new_f32((rows, kv_heads * group, tiles, dim + 2))?;
         let tiled = Grid {
-            blocks: [(lanes * kv_heads * group.div_ceil(BAND)) as u32, tiles as u32],
+            blocks: [(rows * kv_heads * group.div_ceil(BAND)) as u32, tiles as u32],
             threads: TILE as u32,
         };
-        let joined = Grid::rows(lanes, 4 * dim).times(kv_heads * group);
-        pass(tokens, positions, &mut |layer, Qkv { q, k, v }| {
-            let ([k, v], y) = (&self.store(layer, [k, v], None, slots)?, gpu.new_operand(q.shape())?);
-            launch!(
-                gpu,
-                attend_tiles,
-                tiled,
-                q,
-                k,
-                v,
-                positions,
-                slots,
-                prompts,
-                lengths,
-                kv_heads,
-                group,
-                dim,
-                scale,
-                parts
-            )?;
-            launch!(gpu, join_tiles, joined, parts, positions, slots, tiles, dim, &y).map(|()| y)
-        })
+        let joined = Grid::rows(rows, 4 * dim).times(kv_heads * group);
+        let recording = Recording::new(|| {
+            pass(&tokens?, positions, &mut |layer, Qkv { q, k, v }| {
+                let ([k, v], y) = (&self.store(layer, [k, v], None, slots)?, gpu.new_operand(q.shape())?);
+                #[rustfmt::skip]
+                launch!(
+                    gpu, attend_tiles, tiled,
+                    q, k, v, positions, slots, prompts, lengths, kv_heads, group, dim, scale, parts
+                )?;
+                launch!(gpu, join_tiles, joined, parts, positions, slots, tiles, dim, &y).map(|()| y)
+            })
+        })?;
+        Ok(Step { recording, rows, table, too_large_for: 0 })
+    }
+
+    /// A step that suits `fed` rows. The first has a row for every lane, as rollouts soon part.
+    fn take_step(&mut self, fed: usize, pass: &Pass) -> Result<Step> {
+        let Some(mut step) = self.step.take() else { return self.record(self.capacity.lanes, pass) };
+        let enough = fed.next_power_of_two().min(self.capacity.lanes);
+        step.too_large_for = if enough < step.rows { step.too_large_for + 1 } else { 0 };
+        if fed <= step.rows && step.too_large_for < PATIENCE {
+            return Ok(step);
+        }
+        drop(step);
+        self.record(enough, pass)
     }
 }
 
@@ -153,7 +164,8 @@ impl Cache for Slots<'_> {
     }
 
     fn step(&mut self, feeds: &[Feed], pass: &Pass) -> Result<Tensor> {
-        let mut rows = vec![[0, 0, NONE, 0, 0]; self.capacity.lanes];
+        let mut step = self.take_step(feeds.len(), pass)?;
+        let mut rows = vec![[0, 0, NONE, 0, 0]; step.rows];
         for (row, &Feed { lane, token, position }) in rows.iter_mut().zip(feeds) {
             let Lane { prompt, prompt_tokens, new_tokens } = self.lane(lane);
             assert!(new_tokens < self.capacity.new_tokens && position as usize == prompt_tokens + new_tokens);
@@ -162,17 +174,9 @@ impl Cache for Slots<'_> {
             self.lanes[lane] = Some(Lane { prompt, prompt_tokens, new_tokens: new_tokens + 1 });
         }
         let table: Vec<u32> = (0..FIELDS).flat_map(|field| rows.iter().map(move |row| row[field])).collect();
-        self.table.slice_set(&self.gpu.indices(&table)?.reshape(self.table.shape())?, 0, 0)?;
-
-        // The first step runs as it comes, which loads its kernels and rounds its weights: neither can be recorded.
-        let Some(output) = self.output.clone() else {
-            return Ok(self.output.insert(self.run(pass)?).clone());
-        };
-        let gpu = self.gpu;
-        let graph = match self.graph.take() {
-            Some(graph) => graph,
-            None => gpu.driver.record(&|| gpu.convert(&self.run(pass)?, 1.0, output.clone()).map(drop))?,
-        };
-        self.graph.insert(graph).replay().map(|()| output)
+        self.gpu.driver.upload(&table, &step.table)?;
+        let output = step.recording.run(self.gpu)?;
+        self.step = Some(step);
+        Ok(output)
     }
 }

@@ -9,14 +9,15 @@ use candle_core::cuda::cudarc::driver::{
     CudaContext, CudaFunction, CudaGraph, CudaModule, CudaSlice, CudaStream, DevicePtr, DriverError,
     LaunchConfig, PushKernelArg, result, sys,
 };
+use candle_core::cuda::cudarc::nvrtc::Ptx;
 use candle_core::cuda::{CudaStorageSlice, WrapErr};
 use candle_core::{DType, Device, Result, Shape, Storage, Tensor, bail};
 
-use super::driver::{Driver, Graph, Grid, Launch};
+use super::driver::{Call, Driver, Graph, Grid, Launch};
 use super::gemm::{Gemm, Matrix};
 use crate::Card;
 
-const KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
+const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 /// What cuBLAS recommends for Hopper. With a workspace of its own it allocates nothing inside a graph.
 const WORKSPACE_BYTES: usize = 32 << 20;
 
@@ -71,7 +72,7 @@ impl Cuda {
             cublas::sys::cublasSetWorkspace_v2(*blas.handle(), start, WORKSPACE_BYTES).result().w()?;
             workspace
         };
-        let module = context.load_module(KERNELS.into()).w()?;
+        let module = context.load_module(Ptx::from_binary(KERNELS.into())).w()?;
         Ok(Self { device, stream, module, functions: Mutex::default(), blas: Mutex::new((blas, workspace)) })
     }
 
@@ -94,10 +95,66 @@ impl Cuda {
     fn function(&self, kernel: &'static str) -> Result<CudaFunction> {
         let mut functions = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         if !functions.contains_key(kernel) {
-            self.stream.context().bind_to_thread().w()?;
             functions.insert(kernel, self.module.load_function(kernel).w()?);
         }
         Ok(functions[kernel].clone())
+    }
+
+    fn launch(
+        &self,
+        &Launch { kernel, grid: Grid { blocks: [x, y], threads }, ref args }: &Launch,
+    ) -> Result<()> {
+        let words =
+            args.iter().map(|arg| arg.words(|tensor| self.address(tensor))).collect::<Result<Vec<_>>>()?;
+        let function = self.function(kernel)?;
+        let mut builder = self.stream.launch_builder(&function);
+        // The driver copies as many bytes from each address as the kernel's parameter has.
+        for words in &words {
+            builder.arg(words);
+        }
+        let config = LaunchConfig { grid_dim: (x, y, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
+        // SAFETY: that is the contract of a `Launch`. Tensors are freed in stream order, so after the kernel.
+        unsafe { builder.launch(config) }.w().map(drop)
+    }
+
+    fn gemm(&self, &Gemm { m, n, k, batch, ref a, ref b, ref c, beta }: &Gemm) -> Result<()> {
+        use cublas::sys::{cublasComputeType_t, cublasGemmAlgo_t, cublasOperation_t, cudaDataType};
+        let operation = |x: &Matrix| {
+            if x.transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
+        };
+        let dtype = |x: &Matrix| {
+            if x.tensor.dtype() == DType::BF16 { cudaDataType::CUDA_R_16BF } else { cudaDataType::CUDA_R_32F }
+        };
+        let (blas, alpha) = (self.blas.lock().unwrap_or_else(PoisonError::into_inner), 1f32);
+        // SAFETY: `Gemm::new` took the sizes and strides from views, which lie within their tensors.
+        unsafe {
+            cublas::result::gemm_strided_batched_ex(
+                *blas.0.handle(),
+                operation(a),
+                operation(b),
+                m,
+                n,
+                k,
+                (&raw const alpha).cast(),
+                self.address(&a.tensor)?,
+                dtype(a),
+                a.leading,
+                a.stride,
+                self.address(&b.tensor)?,
+                dtype(b),
+                b.leading,
+                b.stride,
+                (&raw const beta).cast(),
+                self.address(&c.tensor)?,
+                dtype(c),
+                c.leading,
+                c.stride,
+                batch,
+                cublasComputeType_t::CUBLAS_COMPUTE_32F,
+                cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            )
+        }
+        .w()
     }
 }
 
@@ -111,64 +168,27 @@ impl Driver for Cuda {
         unsafe { Tensor::empty(shape, dtype, &self.device) }
     }
 
-    fn launch(&self, Launch { kernel, grid: Grid { blocks: [x, y], threads }, args }: Launch) -> Result<()> {
-        let words =
-            args.iter().map(|arg| arg.words(|tensor| self.address(tensor))).collect::<Result<Vec<_>>>()?;
-        let function = self.function(kernel)?;
-        let mut builder = self.stream.launch_builder(&function);
-        // The driver copies as many bytes from each address as the kernel's parameter has.
-        for words in &words {
-            builder.arg(words);
-        }
-        let config = LaunchConfig { grid_dim: (x, y, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
-        // SAFETY: that is the contract of a `Launch`. Tensors are freed in stream order, so after the kernel.
-        unsafe { builder.launch(config) }.w().map(drop).map_err(|error| error.context(kernel))
-    }
-
-    fn gemm(&self, Gemm { m, n, k, batch, a, b, c, beta }: Gemm) -> Result<()> {
-        use cublas::sys::{cublasComputeType_t, cublasGemmAlgo_t, cublasOperation_t, cudaDataType};
-        let operation = |x: &Matrix| {
-            if x.transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
-        };
-        let dtype = |x: &Matrix| {
-            if x.tensor.dtype() == DType::BF16 { cudaDataType::CUDA_R_16BF } else { cudaDataType::CUDA_R_32F }
-        };
-        let (blas, alpha) = (self.blas.lock().unwrap_or_else(PoisonError::into_inner), 1f32);
+    fn upload(&self, values: &[u32], target: &Tensor) -> Result<()> {
+        assert!(
+            target.is_contiguous() && target.dtype() == DType::U32 && target.elem_count() == values.len()
+        );
         self.stream.context().bind_to_thread().w()?;
-        // SAFETY: `Gemm::new` took the sizes and strides from views, which lie within their tensors.
-        unsafe {
-            cublas::result::gemm_strided_batched_ex(
-                *blas.0.handle(),
-                operation(&a),
-                operation(&b),
-                m,
-                n,
-                k,
-                (&raw const alpha).cast(),
-                self.address(&a.tensor)?,
-                dtype(&a),
-                a.leading,
-                a.stride,
-                self.address(&b.tensor)?,
-                dtype(&b),
-                b.leading,
-                b.stride,
-                (&raw const beta).cast(),
-                self.address(&c.tensor)?,
-                dtype(&c),
-                c.leading,
-                c.stride,
-                batch,
-                cublasComputeType_t::CUBLAS_COMPUTE_32F,
-                cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
-            )
-        }
-        .w()
+        // SAFETY: the values fit. They are in pageable memory, which the driver has read when it returns.
+        unsafe { result::memcpy_htod_async(self.address(target)? as u64, values, self.stream.cu_stream()) }
+            .w()
     }
 
-    fn record(&self, work: &dyn Fn() -> Result<()>) -> Result<Box<dyn Graph + '_>> {
+    fn run(&self, call: &Call) -> Result<()> {
+        self.stream.context().bind_to_thread().w()?;
+        match call {
+            Call::Launch(launch) => self.launch(launch),
+            Call::Gemm(gemm) => self.gemm(gemm),
+        }
+    }
+
+    fn capture(&self, calls: &[Call]) -> Result<Box<dyn Graph>> {
         self.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).w()?;
-        let worked = work();
+        let worked = calls.iter().try_for_each(|call| self.run(call));
         // The stream must leave capture even if the work failed.
         let graph = self
             .stream

@@ -1,6 +1,7 @@
 //! What the ops ask of a GPU. CUDA provides it, and in tests an emulator does.
 
 use std::ffi::c_void;
+use std::fmt;
 
 use candle_core::{DType, Device, Result, Shape, Tensor};
 
@@ -13,19 +14,41 @@ pub(crate) trait Driver: Send + Sync {
     /// A tensor for kernels to write before anything reads it.
     fn unwritten(&self, shape: Shape, dtype: DType) -> Result<Tensor>;
 
-    fn launch(&self, launch: Launch) -> Result<()>;
+    /// Overwrites a contiguous tensor of as many u32.
+    fn upload(&self, values: &[u32], target: &Tensor) -> Result<()>;
 
-    fn gemm(&self, gemm: Gemm) -> Result<()>;
+    fn run(&self, call: &Call) -> Result<()>;
 
-    /// Records the launches and products of `work` without running them. Tensors that `work` makes must not
-    /// outlive it, and the others that it uses must outlive the graph.
-    fn record(&self, work: &dyn Fn() -> Result<()>) -> Result<Box<dyn Graph + '_>>;
+    /// Makes a graph of calls that have been run before, without running them. They must outlive it.
+    fn capture(&self, calls: &[Call]) -> Result<Box<dyn Graph>>;
 }
 
-/// Recorded work.
+/// Calls that are launched as one.
 pub(crate) trait Graph: Send {
-    /// Runs it on what its tensors now hold.
+    /// Runs them on what their tensors now hold.
     fn replay(&mut self) -> Result<()>;
+}
+
+/// One piece of work. It keeps its tensors alive.
+#[derive(Clone)]
+pub(crate) enum Call {
+    Launch(Launch),
+    Gemm(Gemm),
+}
+
+/// Its name, and the shapes that it works on.
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, tensors): (_, Vec<_>) = match self {
+            Self::Launch(Launch { kernel, args, .. }) => {
+                (*kernel, args.iter().filter_map(Arg::tensor).collect())
+            }
+            Self::Gemm(Gemm { a, b, c, .. }) => ("matrix product", vec![&b.tensor, &a.tensor, &c.tensor]),
+        };
+        let shapes: Vec<_> =
+            tensors.iter().map(|x| format!("{} {:?}", x.dtype().as_str(), x.dims())).collect();
+        write!(f, "{name} of {}", shapes.join(", "))
+    }
 }
 
 /// A call of a kernel in `kernels/`. The arguments must be those that it declares, in sizes that it stays within.
@@ -93,6 +116,10 @@ impl From<f32> for Arg {
 }
 
 impl Arg {
+    fn tensor(&self) -> Option<&Tensor> {
+        if let Self::Tensor(x) = self { x.as_ref() } else { None }
+    }
+
     /// The bytes of the parameter, and zeros after them. `address` finds a tensor's first value.
     pub fn words(&self, address: impl Fn(&Tensor) -> Result<*mut c_void>) -> Result<[u64; 3]> {
         const { assert!(cfg!(target_endian = "little")) };

@@ -1,7 +1,7 @@
 //! For tests: a driver that runs the kernels' own source on CPU tensors, through `emulator.cpp`.
 //!
 //! It checks each launch against the kernel's declaration and each access against its tensor, and fills new tensors
-//! with NaN. A graph replays only what went through the driver, as on a GPU.
+//! with NaN.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::process::Command;
@@ -10,11 +10,11 @@ use std::sync::{LazyLock, Mutex};
 use candle_core::{CpuStorage, DType, Device, Result, Shape, Storage, Tensor, bail};
 use libloading::Library;
 
-use super::driver::{Arg, Driver, Graph, Grid, Launch};
+use super::driver::{Arg, Call, Driver, Graph, Grid, Launch};
 use super::gemm::{Gemm, Matrix};
 
-/// `None` if there is no C++ compiler. The library runs one kernel at a time.
-static LIBRARY: LazyLock<Option<Mutex<Library>>> = LazyLock::new(|| {
+/// The library runs one kernel at a time.
+static LIBRARY: LazyLock<Mutex<Library>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("emulator.so");
     // A fortified longjmp refuses to change stacks.
@@ -29,22 +29,26 @@ static LIBRARY: LazyLock<Option<Mutex<Library>>> = LazyLock::new(|| {
         "-o",
     ];
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/ops/gpu/emulator.cpp");
-    assert!(Command::new("c++").args(flags).arg(&library).arg(source).status().ok()?.success());
+    assert!(
+        Command::new("c++")
+            .args(flags)
+            .arg(&library)
+            .arg(source)
+            .status()
+            .expect("there is a `c++`")
+            .success()
+    );
     // SAFETY: loading it only lists its kernels.
-    Some(Mutex::new(unsafe { Library::new(&library) }.unwrap()))
+    Mutex::new(unsafe { Library::new(&library) }.unwrap())
 });
 
 #[derive(Clone)]
-enum Call {
-    Launch(Launch),
-    Gemm(Gemm),
-}
-
 pub(super) struct Emulator {
     library: &'static Mutex<Library>,
     /// Whether blocks and threads run from the last to the first.
     reversed: bool,
-    recording: Mutex<Option<Vec<Call>>>,
+    /// If not, it fails to capture a graph.
+    pub has_graphs: bool,
 }
 
 /// Where a view's first value is, and how many values its allocation has from there.
@@ -72,21 +76,22 @@ fn letter(arg: &Arg) -> u8 {
 }
 
 impl Emulator {
-    /// `None`, with a note that the test is skipped, if there is no C++ compiler.
-    pub fn new(reversed: bool) -> Option<Self> {
-        let Some(library) = &*LIBRARY else {
-            eprintln!("skipped: there is no `c++` to compile the kernels with");
-            return None;
-        };
-        Some(Self { library, reversed, recording: Mutex::default() })
+    pub fn new(reversed: bool) -> Self {
+        Self { library: &LIBRARY, reversed, has_graphs: true }
+    }
+}
+
+impl Driver for Emulator {
+    fn device(&self) -> &Device {
+        &Device::Cpu
     }
 
-    fn submit(&self, call: Call) -> Result<()> {
-        match &mut *self.recording.lock().unwrap() {
-            Some(calls) => calls.push(call),
-            None => self.run(&call)?,
-        }
-        Ok(())
+    fn unwritten(&self, shape: Shape, dtype: DType) -> Result<Tensor> {
+        Tensor::from_vec(vec![f32::NAN; shape.elem_count()], shape, &Device::Cpu)?.to_dtype(dtype)
+    }
+
+    fn upload(&self, values: &[u32], target: &Tensor) -> Result<()> {
+        target.slice_set(&Tensor::from_slice(values, target.shape(), &Device::Cpu)?, 0, 0)
     }
 
     fn run(&self, call: &Call) -> Result<()> {
@@ -102,7 +107,7 @@ impl Emulator {
         ) -> Fault;
         type Multiplier = unsafe extern "C" fn(i32, i32, i32, i32, *const [u64; 6], f32) -> Fault;
         let library = self.library.lock().unwrap();
-        let (name, fault) = match call {
+        let fault = match call {
             &Call::Launch(Launch { kernel, grid: Grid { blocks: [x, y], threads }, ref args }) => {
                 let words =
                     args.iter().map(|arg| arg.words(|x| Ok(locate(x)?.0))).collect::<Result<Vec<_>>>()?;
@@ -110,10 +115,10 @@ impl Emulator {
                 let [name, letters] = [kernel.into(), args.iter().map(letter).collect::<Vec<_>>()]
                     .map(|text| CString::new(text).unwrap());
                 // SAFETY: the function has this type, and checks the arguments and every access.
-                (kernel, unsafe {
+                unsafe {
                     let launch = library.get::<Launcher>("emulate_launch").unwrap();
                     launch(name.as_ptr(), letters.as_ptr(), x, y, threads, pointers.as_ptr(), self.reversed)
-                })
+                }
             }
             Call::Gemm(Gemm { m, n, k, batch, a, b, c, beta }) => {
                 let operands = [a, b, c].map(|Matrix { tensor, transposed, leading, stride }| {
@@ -128,7 +133,7 @@ impl Emulator {
                     ]
                 });
                 // SAFETY: likewise.
-                ("gemm", unsafe {
+                unsafe {
                     library.get::<Multiplier>("emulate_gemm").unwrap()(
                         *m,
                         *n,
@@ -137,7 +142,7 @@ impl Emulator {
                         operands.as_ptr(),
                         *beta,
                     )
-                })
+                }
             }
         };
         if fault.is_null() {
@@ -145,36 +150,18 @@ impl Emulator {
         }
         // SAFETY: a fault is a string literal.
         let fault = unsafe { CStr::from_ptr(fault) };
-        bail!("{name}: {}", fault.to_string_lossy())
+        bail!("{}", fault.to_string_lossy())
+    }
+
+    fn capture(&self, calls: &[Call]) -> Result<Box<dyn Graph>> {
+        if !self.has_graphs {
+            bail!("this driver has no graphs");
+        }
+        Ok(Box::new((self.clone(), calls.to_vec())))
     }
 }
 
-impl Driver for Emulator {
-    fn device(&self) -> &Device {
-        &Device::Cpu
-    }
-
-    fn unwritten(&self, shape: Shape, dtype: DType) -> Result<Tensor> {
-        Tensor::from_vec(vec![f32::NAN; shape.elem_count()], shape, &Device::Cpu)?.to_dtype(dtype)
-    }
-
-    fn launch(&self, launch: Launch) -> Result<()> {
-        self.submit(Call::Launch(launch))
-    }
-
-    fn gemm(&self, gemm: Gemm) -> Result<()> {
-        self.submit(Call::Gemm(gemm))
-    }
-
-    fn record(&self, work: &dyn Fn() -> Result<()>) -> Result<Box<dyn Graph + '_>> {
-        *self.recording.lock().unwrap() = Some(Vec::new());
-        let worked = work();
-        let calls = self.recording.lock().unwrap().take().unwrap();
-        worked.map(|()| Box::new((self, calls)) as _)
-    }
-}
-
-impl Graph for (&Emulator, Vec<Call>) {
+impl Graph for (Emulator, Vec<Call>) {
     fn replay(&mut self) -> Result<()> {
         self.1.iter().try_for_each(|call| self.0.run(call))
     }

@@ -11,11 +11,14 @@ mod driver;
 #[cfg(test)]
 mod emulator;
 mod gemm;
+mod recording;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::AtomicBool;
+
 use candle_core::{DType, Device, Result, Shape, Tensor};
-use driver::{Arg, Driver, Grid, Launch, launch};
+use driver::{Arg, Call, Driver, Grid, Launch, launch};
 use gemm::Gemm;
 
 use super::{Cache, Capacity, Drawn, Draws, Heads, LogProbs, Ops, Qkv, Update, plain};
@@ -29,15 +32,41 @@ const PARTS: usize = 512;
 pub(crate) struct Gpu {
     driver: Box<dyn Driver>,
     precision: Precision,
+    /// Whether each call is waited for.
+    blocks: bool,
+    /// Turned off when a capture fails.
+    uses_graphs: AtomicBool,
 }
 
 impl Gpu {
     pub fn new(driver: impl Driver + 'static, precision: Precision) -> Self {
-        Self { driver: Box::new(driver), precision }
+        Self { driver: Box::new(driver), precision, blocks: false, uses_graphs: true.into() }
+    }
+
+    /// Has it wait for each call, and use no graphs, so that a fault is reported by the call that caused it.
+    pub fn blocking(self) -> Self {
+        Self { blocks: true, uses_graphs: false.into(), ..self }
+    }
+
+    /// Runs a call now, or adds it to this thread's recording.
+    fn submit(&self, call: Call) -> Result<()> {
+        recording::intercept(call).map_or(Ok(()), |call| self.run(&call))
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let ran = self
+            .driver
+            .run(call)
+            .and_then(|()| if self.blocks { self.device().synchronize() } else { Ok(()) });
+        ran.map_err(|error| candle_core::Error::msg(format!("{call}: {error}")))
     }
 
     fn launch(&self, kernel: &'static str, grid: Grid, args: Vec<Arg>) -> Result<()> {
-        if grid.blocks.contains(&0) { Ok(()) } else { self.driver.launch(Launch { kernel, grid, args }) }
+        if grid.blocks.contains(&0) {
+            Ok(())
+        } else {
+            self.submit(Call::Launch(Launch { kernel, grid, args }))
+        }
     }
 
     fn new_f32(&self, shape: impl Into<Shape>) -> Result<Tensor> {
@@ -73,7 +102,11 @@ impl Gpu {
 
     /// out = left · right, or out += that, for views of operands.
     fn multiply(&self, left: &Tensor, right: &Tensor, out: &Tensor, adding: bool) -> Result<()> {
-        if out.elem_count() == 0 { Ok(()) } else { self.driver.gemm(Gemm::new(left, right, out, adding)?) }
+        if out.elem_count() == 0 {
+            Ok(())
+        } else {
+            self.submit(Call::Gemm(Gemm::new(left, right, out, adding)?))
+        }
     }
 
     fn product(&self, left: &Tensor, right: &Tensor, onto: Option<Tensor>) -> Result<Tensor> {
