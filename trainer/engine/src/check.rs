@@ -2,11 +2,10 @@
 
 use progrs_core::Component;
 use progrs_core::verifiers::{GoldKind, Math};
-use progrs_study::Config;
 use progrs_study::problems::{Problem, ProblemIndex, ProblemSet};
 use rayon::prelude::*;
 
-use crate::memory::Estimate;
+use crate::memory::{Estimate, Workload};
 use crate::prm::Plan;
 use crate::{Job, Result, eval};
 
@@ -65,14 +64,19 @@ impl Check {
             .iter()
             .flat_map(|set| &set.prompt_tokens)
             .filter(|&&tokens| tokens <= job.max_prompt_tokens());
-        let beside =
-            |prm: &&Plan| prm.placement.is_some_and(|placement| placement.gpu == job.placement().gpu);
-        let prm = prm.filter(beside).and_then(|prm| prm.memory).unwrap_or(0);
-        let training_memory = drawn.max().map(|&longest| Estimate { prm, ..Estimate::of(&job, longest) });
+        let training_memory = drawn
+            .max()
+            .map(|&longest| job.training_footprint(prm).estimate(Workload::step(&job.config, longest)));
         let asked =
             benchmarks.iter().flat_map(|set| &set.prompt_tokens).filter(|&&tokens| eval::fits(&job, tokens));
         let evaluation_memory = asked.max().map(|&longest| {
-            let estimate = Estimate::of(&Job { config: evaluation_as_a_step(&job), ..job }, longest);
+            let prompts = job.benchmarks.iter().map(|set| set.problems.len()).sum();
+            let estimate = job.footprint().estimate(Workload {
+                prompts,
+                rollouts: prompts * job.config.eval.samples,
+                prompt_tokens: longest,
+                new_tokens: eval::sampling(&job).max_new_tokens,
+            });
             estimate.weights + estimate.sampling
         });
         Ok(Self { train, benchmarks, prompt, training_memory, evaluation_memory })
@@ -140,14 +144,4 @@ fn check_benchmark(job: &Job, set: &ProblemSet, trained: &ProblemIndex) -> Resul
     let overlap = "overlap with the training problems: the score is not held out";
     check.note(set, overlap.into(), |index, _| shared.binary_search(&index).is_ok());
     Ok(check)
-}
-
-/// A config whose training step samples what the job's evaluation does, with no other copy of the weights.
-fn evaluation_as_a_step(job: &Job) -> Config {
-    let mut config = job.config.clone();
-    config.rollout.prompts_per_step = job.benchmarks.iter().map(|set| set.problems.len()).sum();
-    config.rollout.group_size = config.eval.samples;
-    config.rollout.max_new_tokens = eval::sampling(job).max_new_tokens;
-    (config.lora.rank, config.loss.kl_weight) = (0, 0.0);
-    config
 }

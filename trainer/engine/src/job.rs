@@ -6,6 +6,7 @@ use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling};
 use progrs_study::problems::ProblemSet;
 use progrs_study::{Config, config};
 
+use crate::memory::Footprint;
 use crate::prm::Plan;
 use crate::{Error, Placement, Prompter, Result};
 
@@ -101,7 +102,18 @@ impl Job {
         (rank > 0).then(|| LoraSpec { rank, alpha: alpha.unwrap_or(2.0 * rank as f64), targets })
     }
 
-    /// How training rollouts are sampled.
+    /// The policy's memory when it is only sampled from.
+    pub(crate) fn footprint(&self) -> Footprint<'_> {
+        Footprint::frozen(&self.config, &self.architecture, self.placement())
+    }
+
+    /// The same in training, where `prm` is the plan of the scorer's PRM.
+    pub(crate) fn training_footprint(&self, prm: Option<&Plan>) -> Footprint<'_> {
+        let beside = |prm: &&Plan| prm.placement.is_some_and(|theirs| theirs.gpu == self.placement().gpu);
+        self.footprint().trained(prm.filter(beside).and_then(|prm| prm.memory).unwrap_or(0))
+    }
+
+    /// How training rollouts are sampled. A [`Policy`](crate::Policy) lowers the batch size to what suits its device.
     pub fn sampling(&self) -> Sampling {
         let rollout = &self.config.rollout;
         Sampling {
@@ -110,7 +122,7 @@ impl Job {
             min_new_tokens: rollout.min_new_tokens,
             max_new_tokens: rollout.max_new_tokens,
             stop_ids: self.prompter.stop_ids().to_vec(),
-            batch_size: rollout.batch_size,
+            batch_size: rollout.batch_size.unwrap_or(usize::MAX),
         }
     }
 

@@ -7,10 +7,12 @@ use progrs_model::{Decoder, Matrices};
 use progrs_study::run::Checkpoint;
 use serde::Serialize;
 
-use crate::memory::Phase;
+use crate::memory::MicroBatching;
 use crate::micro_batch::{self, MicroBatch, Token};
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, learning_rate};
+use crate::out_of_memory::Phase;
+use crate::prm::Plan;
 use crate::rollouts::Rollouts;
 use crate::{Event, Job, Monitor, Policy, Result, loss};
 
@@ -54,8 +56,9 @@ impl<'a> Learner<'a> {
 
     fn load(job: &'a Job, checkpoint: Option<&Checkpoint>) -> Result<Self> {
         let matrices = if job.lora().is_none() { Matrices::Exact } else { Matrices::Rounded };
-        let mut policy =
-            Policy { decoder: job.placement().load(&job.files, matrices)?, prompter: &job.prompter };
+        let footprint = job.training_footprint(Plan::on_gpu(&job.config.reward)?.as_ref());
+        let decoder = job.placement().load(&job.files, matrices)?;
+        let mut policy = Policy { decoder, prompter: &job.prompter, footprint };
         let decoder = &mut policy.decoder;
         if job.lora().is_none() {
             decoder.train_all()?;
@@ -89,9 +92,9 @@ impl<'a> Learner<'a> {
         let (config, decoder) = (&self.job.config, &mut self.policy.decoder);
         let (updates_per_batch, temperature) =
             (config.train.updates_per_batch, config.rollout.temperature as f32);
-        let activation_bytes = config.train.activation_bytes();
+        let MicroBatching { tokens, activation_bytes } = self.policy.footprint.micro_batching();
         let learning_rate = learning_rate(&config.train, config.train.learning_rate, step);
-        let batches = micro_batch::pack(rollouts, config)?;
+        let batches = micro_batch::pack(rollouts, config, tokens)?;
         let computed: usize = batches.iter().flat_map(|batch| &batch.tokens).map(|token| token.copies).sum();
         let mut metrics = UpdateMetrics { learning_rate, ..UpdateMetrics::default() };
         let (mut old, mut reference) = (Vec::<Vec<f32>>::new(), Vec::new());

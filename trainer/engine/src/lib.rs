@@ -18,6 +18,7 @@ mod micro_batch;
 mod monitor;
 mod optimizer;
 mod order;
+mod out_of_memory;
 mod placement;
 mod policy;
 pub mod prm;

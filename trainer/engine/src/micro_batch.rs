@@ -46,9 +46,9 @@ fn distinct(episode: &Episode, with_kl: bool) -> Vec<Rollout<'_>> {
     distinct
 }
 
-/// Packs a step's rollouts into batches of up to `train.micro_batch_tokens` rows, or one rollout if that is
+/// Packs a step's rollouts into batches of up to `most_rows` rows, or one rollout if that is
 /// more. A group is split only if it would not fit alone, because each part computes the prompt.
-pub(crate) fn pack(rollouts: &Rollouts, config: &Config) -> Result<Vec<MicroBatch>> {
+pub(crate) fn pack(rollouts: &Rollouts, config: &Config, most_rows: usize) -> Result<Vec<MicroBatch>> {
     let lengths =
         || rollouts.trained().flat_map(Episode::included).map(|(generation, _)| generation.tokens.len());
     let totals = Totals {
@@ -57,7 +57,7 @@ pub(crate) fn pack(rollouts: &Rollouts, config: &Config) -> Result<Vec<MicroBatc
         max_new_tokens: config.rollout.max_new_tokens,
     };
     let common = common_start(rollouts.trained().map(|episode| &episode.prompt[..])).len();
-    let budget = config.train.micro_batch_tokens.saturating_sub(common);
+    let budget = most_rows.saturating_sub(common);
 
     let mut plans: Vec<(Vec<Continuations>, Vec<Token>)> = Vec::new();
     let mut room = 0;

@@ -5,7 +5,7 @@ use std::fmt;
 use progrs_model::{Decoder, Device, Matrices, ModelFiles, Precision, has_native_bf16};
 use progrs_study::config;
 
-use crate::memory::Phase;
+use crate::out_of_memory::Phase;
 use crate::{Error, Result};
 
 /// A config's `device` and `precision`, with `auto` settled for this machine.

@@ -2,8 +2,9 @@
 
 use progrs_model::{Decoder, Generation, Matrices, Request, Sampler, Sampling};
 
-use crate::memory::Phase;
+use crate::memory::{Footprint, Workload};
 use crate::monitor::proceed;
+use crate::out_of_memory::Phase;
 use crate::{Event, Job, Monitor, Prompter, Result};
 
 /// One sampled solution.
@@ -21,12 +22,14 @@ pub struct Policy<'a> {
     pub decoder: Decoder,
     /// The tokenizer and prompt.
     pub prompter: &'a Prompter,
+    pub(crate) footprint: Footprint<'a>,
 }
 
 impl<'a> Policy<'a> {
     /// Loads the job's model, for its own weights to stay frozen.
     pub fn load(job: &'a Job) -> Result<Self> {
-        Ok(Self { decoder: job.placement().load(&job.files, Matrices::Rounded)?, prompter: &job.prompter })
+        let decoder = job.placement().load(&job.files, Matrices::Rounded)?;
+        Ok(Self { decoder, prompter: &job.prompter, footprint: job.footprint() })
     }
 
     /// Hands each completion to `receive` as it ends.
@@ -38,7 +41,14 @@ impl<'a> Policy<'a> {
         mut receive: impl FnMut(Completion) -> Result<()>,
     ) -> Result<()> {
         let (mut done, total) = (0, requests.iter().map(|request| request.seeds.len()).sum());
-        let mut sampler = Sampler::new(&self.decoder, sampling, requests);
+        let workload = Workload {
+            prompts: requests.len(),
+            rollouts: total,
+            prompt_tokens: requests.iter().map(|request| request.prompt.len()).max().unwrap_or(0),
+            new_tokens: sampling.max_new_tokens,
+        };
+        let batch_size = sampling.batch_size.min(self.footprint.batch_size(workload));
+        let mut sampler = Sampler::new(&self.decoder, Sampling { batch_size, ..sampling }, requests);
         while !sampler.is_done() {
             proceed(monitor)?;
             let ended = sampler.step(|tokens| self.prompter.reaches_stop(tokens));

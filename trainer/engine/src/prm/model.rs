@@ -7,7 +7,7 @@ use progrs_model::{Batch, Decoder, common_start};
 
 use super::{Encoded, Encoder, Head};
 use crate::Result;
-use crate::memory::Phase;
+use crate::out_of_memory::Phase;
 
 /// The default of [`Prm::batch_tokens`].
 pub const BATCH_TOKENS: usize = 1024;

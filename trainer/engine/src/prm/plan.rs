@@ -45,8 +45,12 @@ impl Plan {
 
     /// Its [`placement`](Self::placement), without reading any file.
     pub(crate) fn placement_of(reward: &RewardConfig) -> Result<Option<Placement>> {
-        let is_local = reward.scorer.name == PrmScorer::NAME && reward.runs_scorer();
-        is_local.then(|| params(reward).map(|params: PrmParams| params.placement())).transpose()
+        Ok(local_params(reward)?.map(|params| params.placement()))
+    }
+
+    /// The plan of a PRM that this process loads onto a GPU.
+    pub(crate) fn on_gpu(reward: &RewardConfig) -> Result<Option<Self>> {
+        local_params(reward)?.filter(|params| params.placement().gpu.is_some()).map(Self::local).transpose()
     }
 
     fn local(params: PrmParams) -> Result<Self> {
@@ -55,7 +59,7 @@ impl Plan {
         if checkpoint.files.has_weights() {
             checkpoint.head()?;
         }
-        let rows = params.batch_tokens.max(checkpoint.encoder.context().min(LONG_SOLUTION));
+        let rows = params.batch_tokens().max(checkpoint.encoder.context().min(LONG_SOLUTION));
         let memory = Some(memory::of_prm(&checkpoint.architecture, rows, params.placement()));
         Ok(Self {
             placement: Some(params.placement()),
@@ -82,6 +86,12 @@ impl Plan {
     pub(crate) fn fingerprint(&self) -> Result<Option<(String, String)>> {
         self.memory.map(|_| Ok(("scorer model".into(), self.checkpoint.files.fingerprint()?))).transpose()
     }
+}
+
+/// The parameters of the `prm` scorer, if the config runs that.
+fn local_params(reward: &RewardConfig) -> Result<Option<PrmParams>> {
+    let is_local = reward.scorer.name == PrmScorer::NAME && reward.runs_scorer();
+    is_local.then(|| params(reward)).transpose()
 }
 
 fn params<T: DeserializeOwned>(reward: &RewardConfig) -> Result<T> {

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{BATCH_TOKENS, Checkpoint, Encoded, Prm, Source};
 use crate::Placement;
 
+/// Enough to keep a GPU busy. The activations are then a seventh of the size of a 7B model's weights.
+const GPU_BATCH_TOKENS: usize = 8192;
+
 /// The parameters of [`PrmScorer`].
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PrmParams {
@@ -25,10 +28,9 @@ pub struct PrmParams {
     /// The number format of its matrix products, apart from the policy's.
     #[serde(default)]
     pub precision: Precision,
-    /// The most tokens in one forward pass. On the CPU it changes no score.
-    #[serde(default = "batch_tokens")]
+    /// The most tokens in one forward pass: by default 1,024 on the CPU, where it changes no score, and 8,192 on a GPU.
     #[schemars(range(min = 1))]
-    pub batch_tokens: usize,
+    pub batch_tokens: Option<usize>,
 }
 
 impl PrmParams {
@@ -36,10 +38,15 @@ impl PrmParams {
     pub fn placement(&self) -> Placement {
         Placement::new("reward.scorer.device", self.device, self.precision)
     }
-}
 
-fn batch_tokens() -> usize {
-    BATCH_TOKENS
+    /// `batch_tokens`, or its default for the device.
+    pub(crate) fn batch_tokens(&self) -> usize {
+        self.batch_tokens.unwrap_or(if self.placement().gpu.is_some() {
+            GPU_BATCH_TOKENS
+        } else {
+            BATCH_TOKENS
+        })
+    }
 }
 
 /// A frozen neural PRM in this process.
@@ -74,7 +81,7 @@ impl Component for PrmScorer {
     fn build(params: PrmParams, _: &Context) -> progrs_core::Result<Self> {
         let checkpoint = Checkpoint::locate(&params.source)?;
         let column = checkpoint.column(params.quantile)?;
-        let prm = Prm { batch_tokens: params.batch_tokens, ..checkpoint.load_on(params.placement())? };
+        let prm = Prm { batch_tokens: params.batch_tokens(), ..checkpoint.load_on(params.placement())? };
         Ok(Self { prm, column, overlong: Overlong::default() })
     }
 }

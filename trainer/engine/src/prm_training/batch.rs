@@ -41,12 +41,12 @@ impl Labelled {
         Ok(Self { solutions, labels, groups, unread })
     }
 
-    /// The forward passes, whose marks are in the order of the labels.
-    pub fn passes(&self, config: &Config) -> Result<Vec<Batch>> {
+    /// Forward passes of up to `most_rows` rows, whose marks are in the order of the labels.
+    pub fn passes(&self, most_rows: usize) -> Result<Vec<Batch>> {
         let solutions = Vec::from_iter(&self.solutions);
         let pack =
             |pass: &[&Encoded]| Ok(Batch::marked(&pass.iter().map(|s| s.marked()).collect::<Vec<_>>())?);
-        passes(&solutions, config.train.micro_batch_tokens).map(pack).collect()
+        passes(&solutions, most_rows).map(pack).collect()
     }
 
     /// The mean loss over the labels and the heads, and its derivative by each of `logits`, `[labels][heads]`.

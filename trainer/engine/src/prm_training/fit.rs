@@ -18,10 +18,11 @@ use super::batch::{Labelled, each_states};
 use super::judge::Quantiles;
 use super::probe::Probe;
 use crate::course::Course;
-use crate::memory::Phase;
+use crate::memory::{Footprint, MicroBatching};
 use crate::monitor::proceed;
 use crate::optimizer::{Optimizer, check_finite, learning_rate};
 use crate::order::Order;
+use crate::out_of_memory::Phase;
 use crate::prm::{self, Encoder, Format, Head, Prm};
 use crate::{Error, Event, Job, Monitor, Result, Stage};
 
@@ -87,6 +88,7 @@ pub(super) struct Fit<'a> {
     prm: Prm,
     head_gradient: Dense,
     optimizer: Optimizer,
+    micro_batching: MicroBatching,
     groups: Vec<Vec<Stepwise>>,
     order: Order,
     held_out: Vec<Solutions>,
@@ -99,13 +101,19 @@ fn format(config: &Config) -> Format {
 }
 
 /// The heads that best read the labels of `batch` from the states of `decoder` as it is.
-fn first_heads(decoder: &Decoder, batch: &Labelled, config: &Config, monitor: &dyn Monitor) -> Result<Dense> {
+fn first_heads(
+    decoder: &Decoder,
+    batch: &Labelled,
+    most_rows: usize,
+    config: &Config,
+    monitor: &dyn Monitor,
+) -> Result<Dense> {
     let mut labels = &batch.labels[..];
     if !labels.is_empty() {
         tracing::info!("fitting the heads to {} labelled steps", labels.len());
     }
     let mut probe = Probe::new(decoder.architecture().hidden_size)?;
-    each_states(decoder, &batch.passes(config)?, monitor, |states| {
+    each_states(decoder, &batch.passes(most_rows)?, monitor, |states| {
         let own;
         (own, labels) = labels.split_at(states.dim(0)?);
         probe.add(states, own)
@@ -153,18 +161,32 @@ impl<'a> Fit<'a> {
         // A checkpoint has heads of its own.
         let count = if checkpoint.is_some() { 0 } else { config.prm.probe_groups.min(groups.len()) };
         let first: Vec<_> = (0..count).map(|at| &groups[order.at(at)]).collect();
-        let output = first_heads(&decoder, &Labelled::new(&encoder, first)?, config, monitor)?;
+        let footprint = Footprint::frozen(config, decoder.architecture(), job.placement()).trained(0);
+        let micro_batching = footprint.micro_batching();
+        let output =
+            first_heads(&decoder, &Labelled::new(&encoder, first)?, micro_batching.tokens, config, monitor)?;
         let head_gradient = decoder.attach(HEAD, &output)?;
         let optimizer = Optimizer::new(&mut decoder, checkpoint, 1)?;
         let prm = Prm::new(encoder, decoder, Head { hidden: None, output });
-        Ok(Self { config, base, prm, head_gradient, optimizer, groups, order, held_out, recorded })
+        Ok(Self {
+            config,
+            base,
+            prm,
+            head_gradient,
+            optimizer,
+            micro_batching,
+            groups,
+            order,
+            held_out,
+            recorded,
+        })
     }
 
     /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
     fn backward(&mut self, batch: &Labelled, metrics: &mut FitMetrics, monitor: &dyn Monitor) -> Result<()> {
-        let Self { config, prm: Prm { decoder, head, .. }, head_gradient, .. } = self;
+        let Self { config, prm: Prm { decoder, head, .. }, head_gradient, micro_batching, .. } = self;
         (metrics.labels, metrics.unread_labels) = (batch.labels.len(), batch.unread);
-        let (passes, objective) = (batch.passes(config)?, metrics.objective);
+        let (passes, objective) = (batch.passes(micro_batching.tokens)?, metrics.objective);
         // A pair of steps may lie in two passes, so with several the loss needs a forward pass of its own.
         let mut slopes = None;
         if passes.len() > 1 {
@@ -180,7 +202,7 @@ impl<'a> Fit<'a> {
             monitor.observe(Event::Updated { done, total: passes.len() });
             proceed(monitor)?;
             metrics.tokens += pass.rows();
-            decoder.backward_states(pass, config.train.activation_bytes(), |states| {
+            decoder.backward_states(pass, micro_batching.activation_bytes, |states| {
                 let own = match &mut slopes {
                     Some(rows) => rows.take(states.dim(0)?).collect(),
                     None => {

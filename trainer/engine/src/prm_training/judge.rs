@@ -57,7 +57,7 @@ impl<'a> Judge<'a> {
             };
             if !quantiles.levels.is_empty() {
                 let prm =
-                    Prm { batch_tokens: params.batch_tokens, ..checkpoint.load_on(params.placement())? };
+                    Prm { batch_tokens: params.batch_tokens(), ..checkpoint.load_on(params.placement())? };
                 return Ok(Self {
                     config,
                     pipeline: recorded_pipeline(config, registry)?,

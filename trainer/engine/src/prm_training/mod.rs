@@ -29,7 +29,7 @@ use progrs_study::run::{Log, RunFolder};
 
 use self::fit::Fit;
 use crate::course::follow;
-use crate::memory::Phase;
+use crate::out_of_memory::Phase;
 use crate::{Ending, Error, Job, Monitor, Result, eval};
 
 const POLICY: &str = "policy";

@@ -240,9 +240,9 @@ pub struct RolloutConfig {
     /// Strings that end a rollout.
     #[schemars(length(max = 256), inner(length(min = 1)))]
     pub stop: Vec<String>,
-    /// Rollouts that are decoded at once.
+    /// Rollouts that are decoded at once. By default as many as suit the device's memory.
     #[schemars(range(min = 1, max = 65_536))]
-    pub batch_size: usize,
+    pub batch_size: Option<usize>,
     /// DAPO's dynamic sampling: extra rounds that replace groups of equal outcomes. 0 keeps every group.
     #[schemars(range(max = 1000))]
     pub resample_rounds: usize,
@@ -261,7 +261,7 @@ impl Default for RolloutConfig {
             temperature: 1.0,
             top_p: 1.0,
             stop: Vec::new(),
-            batch_size: 64,
+            batch_size: None,
             resample_rounds: 0,
             length_penalty: false,
         }
@@ -317,19 +317,13 @@ pub struct TrainConfig {
     /// Optimiser updates for each step's rollouts.
     #[schemars(range(min = 1, max = 1000))]
     pub updates_per_batch: usize,
-    /// Tokens in one forward and backward pass.
+    /// Tokens in one forward and backward pass. By default as many as suit the device's memory.
     #[schemars(range(min = 1, max = 1 << 24))]
-    pub micro_batch_tokens: usize,
-    /// Memory for activations. Layers past it are computed again in the backward pass.
+    pub micro_batch_tokens: Option<usize>,
+    /// Memory for activations. Layers past it are computed again in the backward pass. By default what the device
+    /// has to spare.
     #[schemars(range(min = 0, max = 65_536))]
-    pub activation_gib: f64,
-}
-
-impl TrainConfig {
-    /// `activation_gib` in bytes.
-    pub fn activation_bytes(&self) -> usize {
-        (self.activation_gib * f64::from(1 << 30)) as usize
-    }
+    pub activation_gib: Option<f64>,
 }
 
 impl Default for TrainConfig {
@@ -346,8 +340,8 @@ impl Default for TrainConfig {
             epsilon: 1e-8,
             max_grad_norm: 1.0,
             updates_per_batch: 1,
-            micro_batch_tokens: 1536,
-            activation_gib: 1.5,
+            micro_batch_tokens: None,
+            activation_gib: None,
         }
     }
 }

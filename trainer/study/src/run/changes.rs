@@ -9,13 +9,14 @@ use super::RunError;
 use super::manifest::Manifest;
 use crate::Config;
 
-/// Keys and tables that cannot alter the results of a step, but for how another device rounds them.
+/// Keys and tables that cannot alter the results of a step, but for how its sums are rounded.
 pub(crate) const FREE: &[&str] = &[
     "model.device",
     "eval.every",
     "train.steps",
     "train.checkpoint_every",
     "train.keep_checkpoints",
+    "train.micro_batch_tokens",
     "train.activation_gib",
     "rollout.batch_size",
     "isolation",

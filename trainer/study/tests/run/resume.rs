@@ -94,7 +94,7 @@ fn settings_that_cannot_alter_results_may_change() {
     assert!(matches!(open(dir.path(), 3), Err(RunError::FewerSteps { done: 4, steps: 3, .. })));
     let mut changed = config(4);
     (changed.train.checkpoint_every, changed.train.keep_checkpoints) = (7, 3);
-    (changed.train.activation_gib, changed.rollout.batch_size) = (9.0, 2);
+    (changed.train.activation_gib, changed.rollout.batch_size) = (Some(9.0), Some(2));
     assert_eq!(RunFolder::open(dir.path(), &changed, inputs()).unwrap().checkpoint().unwrap().step, 4);
     assert_eq!(read(dir.path().join("config.toml")), changed.to_toml().unwrap());
 }
