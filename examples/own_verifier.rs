@@ -52,9 +52,10 @@ impl Monitor for PrintAccuracy {
 fn main() -> Result<()> {
     let mut sets = vec!["reward.verifier.type=shows-its-work".to_owned()];
     sets.extend(std::env::args().skip(1));
-    let setup = progrs::load(Some("quickstart"), &sets)?;
+    let dir = Path::new("runs/own-verifier");
+    let setup = progrs::load_for(dir, Some("quickstart"), &sets)?;
     let job = Job::prepare(setup.config.clone())?;
-    let ending = train(&job, || setup.pipeline(), Path::new("runs/own-verifier"), &PrintAccuracy)?;
+    let ending = train(&job, || setup.pipeline(), dir, &PrintAccuracy)?;
     println!("{ending:?}");
     Ok(())
 }

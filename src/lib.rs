@@ -23,4 +23,4 @@ pub use progrs_model as model;
 pub use progrs_sdk as sdk;
 pub use progrs_study as study;
 pub use progrs_study::Config;
-pub use setup::{LoadError, PRESETS, Setup, load};
+pub use setup::{LoadError, PRESETS, Setup, load, load_for};

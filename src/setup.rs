@@ -1,9 +1,11 @@
 //! From a config's name to a checked config and the components that it may use.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use progrs_core::{Context, DuplicateName, Pipeline, PipelineError, Registry};
 use progrs_study::config::{Config, ConfigError, Layers, Presets};
+use progrs_study::run::stored_config;
 
 use crate::plugins;
 
@@ -33,6 +35,11 @@ impl Setup {
         Ok(Self { config, registry, name: layers.name().into(), plugin_hashes })
     }
 
+    /// As [`of`](Self::of), with what the layers [keep](Layers::kept_from) of a stored config.
+    pub fn resuming(layers: &Layers, stored: Option<&serde_json::Value>) -> Result<Self, LoadError> {
+        Self::of(&layers.keeping(&stored.map(|stored| layers.kept_from(stored)).unwrap_or_default()))
+    }
+
     /// Builds the config's reward pipeline, which may load a model.
     pub fn pipeline(&self) -> Result<Pipeline, PipelineError> {
         self.config.reward.build(&self.registry, &Context { seed: self.config.seed })
@@ -57,4 +64,10 @@ pub enum LoadError {
 /// [`serve_if_child`](crate::sdk::host::serve_if_child) first in `main`, or have `progrs` on the `PATH`.
 pub fn load(spec: Option<&str>, sets: &[String]) -> Result<Setup, LoadError> {
     Setup::of(&Layers::read(PRESETS, spec, sets)?)
+}
+
+/// As [`load`], for training in `dir`. If a run is there, it keeps the precision that it started in, and any default
+/// that has since changed, unless the config names another value.
+pub fn load_for(dir: &Path, spec: Option<&str>, sets: &[String]) -> Result<Setup, LoadError> {
+    Setup::resuming(&Layers::read(PRESETS, spec, sets)?, stored_config(dir).as_ref())
 }

@@ -60,3 +60,23 @@ fn plugin_list_shows_parameters_with_defaults_and_docs() {
     let windowed = rows.iter().find(|row| row["name"] == "windowed").unwrap();
     assert_eq!(windowed["schema"]["properties"]["lambda_var"]["default"], 2.0);
 }
+
+#[test]
+fn presets_are_listed_and_no_file_hides_one() {
+    let sandbox = Sandbox::new();
+    let list = sandbox.run(&["presets"]).succeeds().prints(&["math500", "HuggingFaceH4/MATH-500"]).stdout;
+    for (name, text) in PRESETS {
+        let line = list.lines().find(|line| line.split_whitespace().next() == Some(name)).unwrap();
+        assert!(line.split_whitespace().count() > 3, "{line}");
+        assert_eq!(sandbox.run(&["presets", name]).succeeds().stdout, *text);
+    }
+    sandbox.run(&["presets", "gsm8"]).fails_with(&["`gsm8k`"]);
+
+    sandbox.write("rows.jsonl", r#"{"gold": "2", "response": "Answer: 2.0"}"#);
+    let verify = |config| sandbox.run(&["verify", "rows.jsonl", "--config", config]).succeeds();
+    sandbox.write("progrs", b"\x7fELF\xff");
+    assert!(!verify("progrs").prints(&["correct"]).stderr.contains("preset"));
+    sandbox.write("progrs", "reward.verifier.type = 'exact'");
+    verify("progrs").prints(&["correct"]).logs(&["the file of that name is `./progrs`"]);
+    verify("./progrs").prints(&["wrong"]);
+}

@@ -1,11 +1,10 @@
 //! `progrs data`, on files and on a hub that is a loopback server.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 
 use serde_json::json;
 
+use crate::hub::serve;
 use crate::support::{Output, Sandbox, public_data};
 
 #[test]
@@ -48,58 +47,24 @@ fn refuses_a_file_that_is_missing_empty_or_unclear() {
 }
 
 #[test]
-fn reads_parquet_from_standard_input() {
-    let Some(path) = public_data("problems/verl_math500.parquet") else { return };
+#[ignore = "needs the public data in PROGRS_DATA"]
+fn public_data_reads_parquet_from_standard_input() {
+    let path = public_data("problems/verl_math500.parquet");
     let sandbox = Sandbox::new();
     let piped: Output =
         sandbox.command(&["data", "-"]).stdin(File::open(&path).unwrap()).output().unwrap().into();
     assert_eq!(piped.succeeds().stdout, sandbox.run(&["data", &path]).succeeds().stdout);
 }
 
-/// Serves these files, each at `owner/name/path`, as the hub's API does. Returns the endpoint.
-fn serve(files: &'static [(&str, &str)]) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let request: Vec<&str> = head[0].split([' ', '?']).collect();
-            let body = match request[1].strip_prefix("/api/datasets/") {
-                Some(id) => {
-                    let names = files.iter().filter_map(|(path, _)| path.strip_prefix(id)?.strip_prefix('/'));
-                    let siblings: Vec<_> = names.map(|name| json!({"rfilename": name})).collect();
-                    (!siblings.is_empty()).then(|| json!({"id": id, "siblings": siblings}).to_string())
-                }
-                None => {
-                    let wanted = request[1].replace("/datasets/", "").replace("/resolve/main", "");
-                    files.iter().find(|(path, _)| *path == wanted).map(|(_, body)| body.to_string())
-                }
-            };
-            let (status, body) = body.map_or(("404 Not Found", String::new()), |body| ("200 OK", body));
-            let (etag, commit, length) = (request[1].replace('/', "-"), "c".repeat(40), body.len());
-            let reply = format!(
-                "HTTP/1.1 {status}\r\nETag: \"{etag}\"\r\nX-Repo-Commit: {commit}\r\nContent-Length: {length}\r\n\
-                 Connection: close\r\n\r\n{}",
-                if request[0] == "HEAD" { "" } else { &body }
-            );
-            stream.write_all(reply.as_bytes()).unwrap();
-        }
-    });
-    endpoint
-}
-
 #[test]
 fn downloads_presets_and_splits_and_then_works_offline() {
-    let endpoint = serve(&[
+    let files = [
         ("HuggingFaceH4/MATH-500/test.jsonl", r#"{"problem": "p", "answer": "1"}"#),
         ("lab/sums/data/train-00001-of-00002.csv", "question,answer\nb,3"),
         ("lab/sums/data/train-00000-of-00002.csv", "question,answer\na,2"),
         ("lab/sums/data/test.jsonl", r#"{"problem": null, "answer": "4"}"#),
-    ]);
+    ];
+    let endpoint = serve(files.map(|(path, text)| (path.into(), text.into())).into());
     let sandbox = Sandbox::new();
     let run = |args: &[&str], offline: &str| -> Output {
         let mut command = sandbox.command(&[&["data"], args].concat());
@@ -116,6 +81,7 @@ fn downloads_presets_and_splits_and_then_works_offline() {
     }
     let shards = run(&["lab/sums", "--split", "train"], "0").succeeds().rows();
     assert_eq!(shards, [json!({"problem": "a", "answer": "2"}), json!({"problem": "b", "answer": "3"})]);
+    assert_eq!(run(&["lab/sums", "--split", "train"], "1").succeeds().rows(), shards);
     run(&["lab/sums"], "0").fails_with(&["choose with `split`", "data/test.jsonl"]);
     run(&["lab/sums", "--split", "test"], "0").fails_with(&["lab/sums/data/test.jsonl, line 1: `problem`"]);
     run(&["lab/sums", "--file", "dev.csv"], "0").fails_with(&["lab/sums", "dev.csv"]);

@@ -99,7 +99,7 @@ fn training_evaluates_as_eval_does() {
         "rollout.max_new_tokens=2",
     ];
     let sets = [&training[..], &["eval.max_new_tokens=60"]].concat();
-    run(&sandbox, &["train", "--out", "run"], &sets).succeeds();
+    run(&sandbox, &["train", "--out", "run"], &sets).fails_with(&["nothing was trained"]);
     let mut logged = json_lines(&fs::read_to_string(sandbox.path().join("run/eval.jsonl")).unwrap());
     assert_eq!(logged[1].as_object_mut().unwrap().remove("step"), Some(json!(1)));
     let alone = run(&sandbox, &["eval", "--json", "--model", "run"], &sets).succeeds().rows();

@@ -6,8 +6,9 @@ use progrs::verifiers::{GoldKind, Math};
 use crate::support::public_data;
 
 #[test]
-fn every_public_gold_equals_itself_and_nearly_all_parse() {
-    let Some(folder) = public_data("problems") else { return };
+#[ignore = "needs the public data in PROGRS_DATA"]
+fn public_data_every_public_gold_equals_itself_and_nearly_all_parse() {
+    let folder = public_data("problems");
     for file in std::fs::read_dir(folder).unwrap() {
         let path = file.unwrap().path();
         let problems = path.to_str().unwrap().parse::<Source>().unwrap().load().unwrap().problems;

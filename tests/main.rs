@@ -4,6 +4,7 @@ mod config;
 mod data;
 mod eval;
 mod golds;
+mod hub;
 mod plugins;
 mod prm;
 mod prm_eval;

@@ -85,9 +85,10 @@ fn a_scorers_failure_stops_it_or_is_counted() {
 }
 
 #[test]
-fn reads_the_public_files() {
+#[ignore = "needs the public data in PROGRS_DATA"]
+fn public_data_reads_the_public_files() {
     let files = ["groups/math500_llama3b_beam3.jsonl", "steps/processbench_gsm8k.json"].map(public_data);
-    let [Some(groups), Some(steps)] = files else { return };
+    let [groups, steps] = files;
     let table = Sandbox::new().run(&["prm", "eval", &groups]).succeeds().stdout;
     assert!(table.contains("1500 solutions, 500 problems") && table.contains("AUROC"), "{table}");
     let table =

@@ -120,8 +120,9 @@ fn reads_lists_as_a_data_frame_saves_them_in_csv() {
 }
 
 #[test]
-fn reads_published_groups_as_they_are() {
-    let Some(file) = public_data("groups/math500_llama3b_beam3.jsonl") else { return };
+#[ignore = "needs the public data in PROGRS_DATA"]
+fn public_data_reads_published_groups_as_they_are() {
+    let file = public_data("groups/math500_llama3b_beam3.jsonl");
     let lines = Sandbox::new().run(&["score", &file]).succeeds().rows();
     assert_eq!(lines.len(), 500);
     assert!(

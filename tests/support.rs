@@ -67,8 +67,23 @@ impl Output {
     #[track_caller]
     pub fn fails_with(self, phrases: &[&str]) -> Self {
         assert_eq!(self.code, Some(1), "{}", self.stderr);
+        self.logs(phrases)
+    }
+
+    /// Asserts that standard error has each of `phrases`.
+    #[track_caller]
+    pub fn logs(self, phrases: &[&str]) -> Self {
         for phrase in phrases {
             assert!(self.stderr.contains(phrase), "{phrase:?} is not in: {}", self.stderr);
+        }
+        self
+    }
+
+    /// Asserts that standard output has each of `phrases`.
+    #[track_caller]
+    pub fn prints(self, phrases: &[&str]) -> Self {
+        for phrase in phrases {
+            assert!(self.stdout.contains(phrase), "{phrase:?} is not in: {}", self.stdout);
         }
         self
     }
@@ -87,11 +102,8 @@ pub fn json_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
-/// A file of the public data; `None`, with a note that the test is skipped, if `PROGRS_DATA` is unset.
-pub fn public_data(name: &str) -> Option<String> {
-    let Some(folder) = std::env::var_os("PROGRS_DATA") else {
-        eprintln!("skipped: PROGRS_DATA is not set");
-        return None;
-    };
-    Some(std::path::absolute(Path::new(&folder).join(name)).unwrap().to_str().unwrap().into())
+/// A file of the public data. The names of the tests that need it start with `public_data`.
+pub fn public_data(name: &str) -> String {
+    let folder = std::env::var_os("PROGRS_DATA").expect("PROGRS_DATA names the folder of the public data");
+    std::path::absolute(Path::new(&folder).join(name)).unwrap().to_str().unwrap().into()
 }

@@ -18,8 +18,8 @@ READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, 
 
 
 def find_query(completion: str) -> str | None:
-    """The last fenced block after any `</think>`, or else the text from a line that starts a query."""
-    visible = completion.rsplit("</think>", 1)[-1]
+    """The last fenced block outside `<think>`, or else the text from a line that starts a query."""
+    visible = completion.rsplit("</think>", 1)[-1].split("<think>")[0]
     blocks = re.findall(r"```(?:sql(?:ite)?)?(.*?)```", visible, re.DOTALL | re.IGNORECASE)
     bare = re.search(r"^(?:answer:)?[ \t]*((?:select|with)\b[^;]*)", visible, re.MULTILINE | re.IGNORECASE)
     query = blocks[-1] if blocks else bare[1] if bare else ""

@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 use crate::advantage::OutcomeAdvantage;
 use crate::{Context, Descriptor, Instance, Kind, Params, Pipeline, PipelineError, Registry, did_you_mean};
 
-/// Up to this λ_PRM, the default advantage and centering never rank a wrong rollout above a right one.
-const SAFE_LAMBDA_PRM: f64 = 1.4;
-
 /// A component's name and parameters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ComponentConfig {
@@ -46,6 +43,8 @@ pub struct RewardConfig {
     pub lambda_prm: f64,
     /// The text between two steps of a solution.
     pub step_separator: String,
+    /// Whether every prompt opens `<think>`. It is needed only where progrs does not see the prompts.
+    pub open_think: bool,
     /// How a group's outcomes become the outcome advantage.
     pub advantage: OutcomeAdvantage,
     /// Run the scorer even when `lambda_prm` is 0, for its statistics.
@@ -67,6 +66,7 @@ impl Default for RewardConfig {
         Self {
             lambda_prm: 0.5,
             step_separator: "\n\n".into(),
+            open_think: false,
             advantage: OutcomeAdvantage::default(),
             monitor: false,
             on_error: OnError::default(),
@@ -129,14 +129,22 @@ impl RewardConfig {
         })
     }
 
+    /// What its user should know, if λ_PRM breaks the method's promise.
+    pub fn warning(&self) -> Option<String> {
+        // With the default centering, a wrong rollout's S̃ is less than 1 above a right one's. These are the least
+        // by which its A_outcome is below.
+        let safe = match self.advantage {
+            OutcomeAdvantage::Zscore => 1.4,
+            OutcomeAdvantage::Centered => 1.0,
+        };
+        (self.lambda_prm > safe)
+            .then(|| format!("with reward.lambda_prm above {safe}, a wrong rollout can outrank a right one"))
+    }
+
     /// Builds the components, which may load a model.
     pub fn build(&self, registry: &Registry, context: &Context) -> Result<Pipeline, PipelineError> {
         let config = self.resolve(registry)?;
-        if config.lambda_prm > SAFE_LAMBDA_PRM {
-            tracing::warn!(
-                "with reward.lambda_prm above {SAFE_LAMBDA_PRM}, a wrong rollout can outrank a right one"
-            );
-        }
+        config.warning().inspect(|warning| tracing::warn!("{warning}"));
         let build = |kind| -> Result<(String, Instance), PipelineError> {
             let component = config.find(kind, registry)?;
             let label = component.label();
@@ -152,6 +160,7 @@ impl RewardConfig {
         let mut pipeline = Pipeline::labelled(label, verifier)
             .lambda_prm(config.lambda_prm)
             .step_separator(&config.step_separator)
+            .open_think(config.open_think)
             .advantage(config.advantage)
             .on_error(config.on_error);
         if config.runs_scorer() {

@@ -32,7 +32,7 @@ pub use component::{Component, Context, Descriptor, Instance, Kind, NoParams, Pa
 pub use config::{ComponentConfig, ConfigError, OnError, RewardConfig};
 pub use pipeline::{Pipeline, PipelineError};
 pub use registry::{DuplicateName, Registration, Registry, did_you_mean};
-pub use rollout::{Columns, Group, Rollout, split_steps};
+pub use rollout::{Columns, Group, Rollout, opens_think, split_steps};
 pub use scored::{Advantage, Assessment, Failure, Scored, ScoredGroup};
 pub use traits::{
     Centering, CoherencePolicy, Error, Item, Outcome, OutcomeVerifier, ProcessScorer, Result, Verdict,

@@ -84,6 +84,7 @@ pub struct Pipeline {
     centering: Stage<dyn Centering>,
     lambda_prm: f64,
     step_separator: String,
+    open_think: bool,
     advantage: OutcomeAdvantage,
     on_error: OnError,
 }
@@ -95,7 +96,8 @@ impl Pipeline {
     }
 
     pub(crate) fn labelled(name: String, verifier: Box<dyn OutcomeVerifier>) -> Self {
-        let RewardConfig { lambda_prm, step_separator, advantage, on_error, .. } = RewardConfig::default();
+        let RewardConfig { lambda_prm, step_separator, open_think, advantage, on_error, .. } =
+            RewardConfig::default();
         Self {
             verifier: Stage { label: name, inner: verifier },
             scorer: None,
@@ -103,6 +105,7 @@ impl Pipeline {
             centering: Stage { label: label::<IncorrectMean>(), inner: Box::new(IncorrectMean) },
             lambda_prm,
             step_separator,
+            open_think,
             advantage,
             on_error,
         }
@@ -142,6 +145,11 @@ impl Pipeline {
     /// Sets the text between two steps.
     pub fn step_separator(self, separator: &str) -> Self {
         Self { step_separator: separator.into(), ..self }
+    }
+
+    /// Treats every group as if it had [`open_think`](Group::open_think).
+    pub fn open_think(self, open_think: bool) -> Self {
+        Self { open_think, ..self }
     }
 
     /// Sets how outcomes become A_outcome.
@@ -185,14 +193,14 @@ impl Pipeline {
 
     /// The verdicts alone, by group.
     pub fn verify(&self, groups: &[Group]) -> Result<Vec<Vec<Result<Verdict, Failure>>>, PipelineError> {
-        self.per_rollout(groups, |rollouts| self.verdicts(rollouts))
+        self.per_rollout(groups, |rollouts| self.verdicts(groups, rollouts))
     }
 
     /// The first half of the method: r and S of every rollout, by group. It does not matter here whether a
     /// group is whole.
     pub fn assess(&self, groups: &[Group]) -> Result<Vec<Vec<Result<Assessment, Failure>>>, PipelineError> {
         self.per_rollout(groups, |rollouts| {
-            let verdicts = self.verdicts(rollouts)?;
+            let verdicts = self.verdicts(groups, rollouts)?;
             let step_scores = self.step_scores(rollouts)?;
             let scored: Vec<&[f64]> =
                 step_scores.iter().flatten().map(|p| &p[..]).filter(|p| !p.is_empty()).collect();
@@ -242,8 +250,25 @@ impl Pipeline {
         Ok(self.advantage.of(&rewards).into_iter().zip(centered).map(combine).collect())
     }
 
-    fn verdicts(&self, rollouts: &[Rollout]) -> Result<Vec<Result<Verdict, Failure>>, PipelineError> {
-        let verdicts = self.verifier.call(rollouts.len(), |v| v.verify(rollouts))?;
+    /// `rollouts` are those of `groups`, in order.
+    fn verdicts(
+        &self,
+        groups: &[Group],
+        rollouts: &[Rollout],
+    ) -> Result<Vec<Result<Verdict, Failure>>, PipelineError> {
+        let reopen = |group: &Group, completion: &str| {
+            let is_unclosed = (self.open_think || group.open_think) && !completion.contains("</think>");
+            is_unclosed.then(|| format!("<think>{completion}"))
+        };
+        let reopened: Vec<_> = groups
+            .iter()
+            .flat_map(|group| group.completions.iter().map(|text| reopen(group, text)))
+            .collect();
+        let shown = rollouts.iter().zip(&reopened).map(|(&rollout, reopened)| Rollout {
+            completion: reopened.as_deref().unwrap_or(rollout.completion),
+            ..rollout
+        });
+        let verdicts = self.verifier.call(rollouts.len(), |v| v.verify(&Vec::from_iter(shown)))?;
         Ok(verdicts.into_iter().map(|item| self.verifier.blame(item)).collect())
     }
 
@@ -264,14 +289,16 @@ impl Pipeline {
         let completions = groups.iter().flat_map(|group| &group.completions);
         let steps: Vec<Vec<&str>> = completions.map(|text| split_steps(text, &self.step_separator)).collect();
         let mut rollouts = Vec::with_capacity(steps.len());
-        for (at, Group { problem, answer, completions, scores, penalties, columns }) in
+        for (at, Group { problem, answer, completions, cut_off, scores, penalties, columns, .. }) in
             groups.iter().enumerate()
         {
             one_each("lists of scores", scores.as_ref().map(Vec::len), completions.len(), at)?;
             one_each("penalties", Some(penalties.len()).filter(|&n| n > 0), completions.len(), at)?;
+            one_each("cut-off marks", Some(cut_off.len()).filter(|&n| n > 0), completions.len(), at)?;
             for (index, completion) in completions.iter().enumerate() {
                 let (steps, recorded) = (&steps[rollouts.len()], scores.as_ref().map(|s| &s[index][..]));
-                rollouts.push(Rollout { problem, answer, completion, steps, recorded, columns });
+                let cut_off = cut_off.get(index) == Some(&true);
+                rollouts.push(Rollout { problem, answer, completion, cut_off, steps, recorded, columns });
             }
         }
         let mut results = stage(&rollouts)?.into_iter();

@@ -16,6 +16,8 @@ pub struct Rollout<'a> {
     pub answer: &'a str,
     /// What the policy wrote.
     pub completion: &'a str,
+    /// Whether the length limit ended it.
+    pub cut_off: bool,
     /// The completion, cut at the step separator.
     pub steps: &'a [&'a str],
     /// Step scores that came with the data, if any did.
@@ -27,7 +29,7 @@ pub struct Rollout<'a> {
 impl<'a> Rollout<'a> {
     /// A rollout with no steps, recorded scores or other columns.
     pub fn new(problem: &'a str, answer: &'a str, completion: &'a str) -> Self {
-        Self { problem, answer, completion, steps: &[], recorded: None, columns: &NO_COLUMNS }
+        Self { problem, answer, completion, cut_off: false, steps: &[], recorded: None, columns: &NO_COLUMNS }
     }
 }
 
@@ -40,6 +42,11 @@ pub struct Group {
     pub answer: String,
     /// What the policy wrote, once per rollout.
     pub completions: Vec<String>,
+    /// Whether the length limit ended each completion. Empty means none.
+    pub cut_off: Vec<bool>,
+    /// Whether the prompt [opened](opens_think) `<think>`. The verifier is then given a completion that never closes
+    /// it with that tag in front, so that it takes none of the reasoning for an answer.
+    pub open_think: bool,
     /// Step scores for the `recorded` scorer, one list per completion.
     pub scores: Option<Vec<Vec<f64>>>,
     /// Added to each rollout's r before it is normalised, as DAPO's length penalty is. Empty means none.
@@ -62,6 +69,15 @@ impl Group {
             ..Self::default()
         }
     }
+}
+
+/// Whether a prompt leaves the model inside `<think>`: it ends with that tag, or with one more line after it. A tag
+/// that an instruction only mentions does not count.
+pub fn opens_think(prompt: &str) -> bool {
+    prompt.rsplit_once("<think>").is_some_and(|(_, rest)| {
+        let is_one_line = rest.starts_with('\n') && !rest.trim().contains('\n');
+        rest.trim().is_empty() || is_one_line && !rest.contains("</think>")
+    })
 }
 
 /// Cuts a completion into trimmed steps, dropping blank pieces. An empty separator cuts nowhere.

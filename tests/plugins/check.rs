@@ -28,7 +28,7 @@ fn each_kind_of_fault_fails_its_check() {
 
 #[test]
 fn a_wrong_version_or_a_taken_name_fails() {
-    for (flag, cause) in [("-DMAJOR=2", "ABI 2.0"), ("-DNAME=\"math\"", "defined twice")] {
+    for (flag, cause) in [("-DMAJOR=2", "ABI 2."), ("-DNAME=\"math\"", "defined twice")] {
         Sandbox::with_faulty(&[flag]).run(&["plugin", "check", "libfaulty.so"]).fails_with(&[cause]);
     }
 }

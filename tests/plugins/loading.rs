@@ -9,7 +9,7 @@ fn list(sandbox: &Sandbox, sets: &[&str]) -> Output {
 #[test]
 fn a_library_that_cannot_be_used_is_named_with_the_cause() {
     let cases: [(&[&str], &[&str]); 7] = [
-        (&["-DMAJOR=2", "-DMINOR=3"], &["ABI 2.3", "ABI 1.0"]),
+        (&["-DMAJOR=2", "-DMINOR=3"], &["ABI 2.3", "ABI 1.1"]),
         (&["-Dprogrs_plugin_entry=misspelt"], &["no symbol `progrs_plugin_entry`"]),
         (&["-DEACH=not_defined_anywhere()"], &["not_defined_anywhere"]),
         (&["-DNAME=\"math\""], &["`math` is defined twice", "progrs-core"]),

@@ -55,7 +55,7 @@ fn a_child_outlives_the_thread_that_started_it() {
 
 #[test]
 fn a_library_that_has_changed_is_not_loaded_by_a_restart() {
-    let sandbox = Sandbox::with_faulty(&["-DMINOR=1"]);
+    let sandbox = Sandbox::with_faulty(&["-DMINOR=7"]);
     let mut parent = start(sandbox.configured(&["verify", "-"], &FAULTY));
     let mut input = parent.stdin.take().unwrap();
     // More than a pipe holds, so this returns only once the verifier is built and rows are being read.

@@ -48,7 +48,7 @@ fn a_crash_costs_nothing_isolated_and_no_more_than_a_checkpoint_in_process() {
 #[test]
 fn a_run_is_not_resumed_with_another_library() {
     let sandbox = project("-DMINOR=0");
-    train(&sandbox, "run", &["train.steps=1"]).succeeds();
+    train(&sandbox, "run", &["train.steps=1"]).fails_with(&["nothing was trained"]);
     sandbox.compile(source("tests/fixtures/plugins/faulty.c"), "libfaulty.so", &["-DMINOR=1"]);
     train(&sandbox, "run", &[]).fails_with(&["plugin libfaulty.so has changed"]);
 }

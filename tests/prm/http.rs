@@ -277,3 +277,17 @@ fn a_run_stops_saved_when_the_server_fails_resumes_on_another_and_never_stores_t
         );
     }
 }
+
+#[test]
+fn no_request_has_more_rollouts_than_vllm_takes() {
+    let project = project();
+    let server = Server::start(|_, request, stream| respond(stream, "200 OK", quarters(request)));
+    let completions: Vec<_> = (0..1100).map(|number| number.to_string()).collect();
+    project
+        .write("many.jsonl", json!({"problem": "p", "answer": "1", "completions": completions}).to_string());
+    project.write("many.toml", format!("[reward.scorer]\n{}", server.scorer("qwen", "batch_size = 4096")));
+    project.run(&["score", "many.jsonl", "--config", "many.toml"]).succeeds();
+    let sizes: Vec<_> =
+        server.requests().iter().map(|request| request.body["input"].as_array().unwrap().len()).collect();
+    assert_eq!(sizes, [1024, 76]);
+}

@@ -9,8 +9,9 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
                      --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom";
 
 #[test]
+#[ignore = "needs chromium"]
 fn chromium_shows_the_page_whole_and_runs_nothing() {
-    let Some(mut chromium) = program("PROGRS_CHROMIUM") else { return };
+    let mut chromium = std::process::Command::new("chromium");
     let folder = Folder::awkward();
     let inspector = folder.0.write("inspect.html", include_str!("inspect.html"));
     chromium

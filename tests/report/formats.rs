@@ -50,6 +50,7 @@ fn every_arm_of_a_large_study_is_drawn_beside_the_baseline() {
 }
 
 #[test]
+#[ignore = "needs pdflatex"]
 fn latex_compiles_the_tables_alone_and_in_a_paper() {
     let folder = Folder::awkward();
     assert_has(&folder.read("summary.tex"), &[" =1+1 & 3 &", r" a\_b\% & 3 &"]);
@@ -58,7 +59,7 @@ fn latex_compiles_the_tables_alone_and_in_a_paper() {
     for (file, phrase) in
         [("summary.tex", "Output written on summary.pdf"), ("paper.tex", "the paper goes on")]
     {
-        let Some(mut latex) = program("PROGRS_PDFLATEX") else { return };
+        let mut latex = std::process::Command::new("pdflatex");
         latex
             .args(["-interaction=nonstopmode", "-halt-on-error", file])
             .current_dir(folder.0.path().join("out"));

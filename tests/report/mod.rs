@@ -189,12 +189,3 @@ fn assert_has(text: &str, phrases: &[&str]) {
         );
     }
 }
-
-/// The program that an environment variable names; `None`, with a note that the test is skipped, if it is unset.
-fn program(variable: &str) -> Option<std::process::Command> {
-    let path = std::env::var_os(variable);
-    if path.is_none() {
-        eprintln!("skipped: {variable} is not set");
-    }
-    path.map(std::process::Command::new)
-}

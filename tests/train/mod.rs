@@ -5,13 +5,16 @@ mod devices;
 mod failures;
 mod hub;
 mod prm;
+mod prompts;
 mod pytorch;
 mod replay;
 mod report;
 mod resume;
 mod slurm;
 mod steps;
+mod stored;
 mod study;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -129,6 +132,17 @@ impl Project {
     /// The lines of `metrics`, `eval` or `rollouts`.
     fn log(&self, run: &str, name: &str) -> Vec<Value> {
         json_lines(&fs::read_to_string(self.path(run).join(format!("{name}.jsonl"))).unwrap_or_default())
+    }
+
+    /// Has the model `family` ask in this chat template.
+    fn set_template(&self, family: &str, template: &str) {
+        self.0.write(&format!("{family}/chat_template.jinja"), template);
+    }
+
+    /// `progrs check tiny.toml` with `sets`.
+    fn check(&self, sets: &[&str]) -> Output {
+        let sets = sets.iter().flat_map(|set| ["--set", set]);
+        self.0.run(&Vec::from_iter(["check", "tiny.toml"].into_iter().chain(sets)))
     }
 
     fn edit_json(&self, name: &str, edit: impl FnOnce(&mut Value)) {

@@ -265,7 +265,44 @@ fn new_solutions_are_scored_as_the_run_scored_its_held_out_ones() {
     let mut last = project.log("run", "eval").pop().unwrap();
     last.as_object_mut().unwrap().shift_remove("step");
     let eval = ["prm", "eval", "--config", "tiny.toml", "--set", sets[0], "--set", sets[1], "--json"];
-    assert_eq!(project.0.run(&[&eval[..], &["--prm", "run"]].concat()).succeeds().rows(), [last.clone()]);
+    assert_eq!(
+        project
+            .0
+            .run(&[&eval[..], &["--prm", "run", "--set", "reward.scorer.precision=f32"]].concat())
+            .succeeds()
+            .rows(),
+        [last.clone()]
+    );
     let random = project.0.run(&eval).succeeds().rows().remove(0);
     assert!(random["accuracy"] == last["accuracy"] && random.get("coverage").is_none(), "{random}");
+}
+
+/// With no learning, only spreading moves the heads' biases: from 0 to the log-odds of their quantiles.
+#[test]
+fn heads_are_spread_once_however_the_steps_change() {
+    let frozen = [
+        "prm.probe_groups=0",
+        "prm.head_learning_rate=0",
+        "train.learning_rate=0",
+        "prm.cross_entropy_share=0.5",
+    ];
+    // In the second, the first start ends before it spreads, and the last step of the next is due to be pinball.
+    for (starts, is_of_first_release) in [([2, 8], false), ([2, 8], true), ([1, 2], false), ([1, 2], true)] {
+        let project = project();
+        for steps in starts {
+            project.train("run", &[&FROM_FILE[..], &frozen, &[&format!("train.steps={steps}")]].concat());
+            if is_of_first_release {
+                let checkpoint = format!("run/checkpoints/step-{steps:06}");
+                fs::remove_file(project.path(&format!("{checkpoint}/objective.json"))).unwrap();
+                project.edit_json(&format!("{checkpoint}/checkpoint.json"), |record| {
+                    record.as_object_mut().unwrap().remove("checksums");
+                    record["files"].as_object_mut().unwrap().remove("objective.json");
+                });
+            }
+        }
+        let weights =
+            progrs::model::TensorFiles::open(&[project.path("run/model/model.safetensors")]).unwrap();
+        let biases = weights.read("score.bias", &[3]).unwrap().to_vec1::<f32>().unwrap();
+        assert!((biases[2] - 9f32.ln()).abs() < 1e-5, "{starts:?}: {biases:?}");
+    }
 }

@@ -1,4 +1,4 @@
-//! Whole runs against PyTorch, transformers and PEFT. These run only if `PROGRS_PYTHON` names an interpreter
+//! Whole runs against PyTorch, transformers and PEFT. These need `PROGRS_PYTHON` to name an interpreter
 //! that has `tests/requirements.txt`.
 
 use std::ffi::OsString;
@@ -16,12 +16,8 @@ const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 struct Python(OsString);
 
 impl Python {
-    fn find() -> Option<Self> {
-        let python = std::env::var_os("PROGRS_PYTHON");
-        if python.is_none() {
-            eprintln!("skipped: PROGRS_PYTHON is not set");
-        }
-        python.map(Self)
+    fn find() -> Self {
+        Self(std::env::var_os("PROGRS_PYTHON").expect("PROGRS_PYTHON is set"))
     }
 
     /// Has a script of `tests/fixtures` look at each of the project's `runs`, and returns its line for each.
@@ -37,8 +33,9 @@ impl Python {
 }
 
 #[test]
+#[ignore = "needs a Python with tests/requirements.txt in PROGRS_PYTHON"]
 fn losses_gradient_norms_and_final_weights_equal_a_replay_in_pytorch() {
-    let Some(python) = Python::find() else { return };
+    let python = Python::find();
     let (project, mut runs) = (Project::new(), Vec::new());
     let common = [
         "train.updates_per_batch=3",
@@ -103,8 +100,9 @@ fn name_spare_rows(project: &Project, family: &str) {
 }
 
 #[test]
+#[ignore = "needs a Python with tests/requirements.txt in PROGRS_PYTHON"]
 fn transformers_and_peft_load_what_was_trained_and_give_its_log_probabilities() {
-    let Some(python) = Python::find() else { return };
+    let python = Python::find();
     let (project, mut runs, mut expected) = (Project::new(), Vec::new(), Vec::new());
     let lora = LoraSpec { rank: 3, alpha: 7.5, targets: vec!["q_proj".into(), "down_proj".into()] };
     let models = FAMILIES.map(|family| project.path(family).to_str().unwrap().to_owned());
@@ -161,8 +159,9 @@ fn largest_gap(found: &Value, exact: &Value) -> f64 {
 }
 
 #[test]
+#[ignore = "needs a Python with tests/requirements.txt in PROGRS_PYTHON"]
 fn tensorboard_reads_each_step_once_after_a_kill_and_a_resume() {
-    let Some(python) = Python::find() else { return };
+    let python = Python::find();
     let project = Project::new();
     let sets =
         ["train.steps=9", "train.checkpoint_every=4", "eval.benchmarks=['problems.jsonl']", "eval.every=3"];

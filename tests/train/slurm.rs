@@ -1,5 +1,4 @@
-//! `progrs study --executor slurm`, on a real one-node Slurm of the test's own, on loopback. It runs only if
-//! `PROGRS_SLURM` is set, and needs root and Slurm's programs.
+//! `progrs study --executor slurm`, on a real one-node Slurm of the test's own, on loopback.
 
 use std::fs;
 use std::net::TcpListener;
@@ -20,11 +19,7 @@ struct Slurm {
 }
 
 impl Slurm {
-    fn start() -> Option<Self> {
-        if std::env::var_os("PROGRS_SLURM").is_none() {
-            eprintln!("skipped: PROGRS_SLURM is not set");
-            return None;
-        }
+    fn start() -> Self {
         let folder = Sandbox::new();
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [controller, node] = listeners.map(|listener| listener.local_addr().unwrap().port());
@@ -47,7 +42,7 @@ impl Slurm {
         }
         let state = || slurm.command("sinfo").args(["-h", "-o", "%T"]).output().unwrap().stdout;
         wait_until("the node to come up", || state() == b"idle\n");
-        Some(slurm)
+        slurm
     }
 
     fn command(&self, program: &str) -> Command {
@@ -92,8 +87,9 @@ const RESOURCES: &str =
     "[study.slurm]\npartition = 'small'\ntime = '1:00:00'\ncpus = 1\noptions = ['--comment=a b']\n";
 
 #[test]
-fn a_study_survives_a_cancelled_job_and_a_time_limit_and_equals_a_local_one() {
-    let Some(slurm) = Slurm::start() else { return };
+#[ignore = "needs root and Slurm's programs"]
+fn on_a_cluster_a_study_survives_a_cancelled_job_and_a_time_limit_and_equals_a_local_one() {
+    let slurm = Slurm::start();
     let project = Project::study(RESOURCES);
     project.0.write("scorer.py", SCORER);
     let sets = [
@@ -136,8 +132,9 @@ fn a_study_survives_a_cancelled_job_and_a_time_limit_and_equals_a_local_one() {
 }
 
 #[test]
-fn a_run_that_fails_and_a_job_that_is_refused_are_reported() {
-    let Some(slurm) = Slurm::start() else { return };
+#[ignore = "needs root and Slurm's programs"]
+fn on_a_cluster_a_run_that_fails_and_a_job_that_is_refused_are_reported() {
+    let slurm = Slurm::start();
     let project = Project::study(RESOURCES);
     let run = |sets: &[&str]| Output::from(slurm.study(&project, sets, &[]).output().unwrap());
     run(&["study.slurm.partition=absent"]).fails_with(&["sbatch failed", "partition"]);
@@ -145,4 +142,32 @@ fn a_run_that_fails_and_a_job_that_is_refused_are_reported() {
         "study.arms=[{name='broken', reward.scorer={type='command', command=['false']}}, {name='sound'}]";
     let output = run(&[arms, "study.seeds=1"]).fails_with(&["1 of 2 runs failed", "sound, seed 0: finished"]);
     assert_eq!(output.stderr.matches("submitted").count(), 1, "{}", output.stderr);
+}
+
+/// Stand-ins for the two commands. `squeue` knows the job only when it is asked about the cluster that has it.
+#[test]
+fn a_job_on_another_cluster_is_submitted_once() {
+    let project = Project::study("[study.slurm]\noptions = ['--clusters=far']");
+    let sbatch = "echo \"$*\" >> submitted; echo '7;far'";
+    let squeue = r#"case "$*" in *--clusters=far*) name=$(ls study/slurm); echo "CLUSTER: far"
+        for task in 0 1 2 3; do echo "$name $task 7_$task PENDING"; done; esac"#;
+    for (name, script) in [("sbatch", sbatch), ("squeue", squeue)] {
+        // A shell writes it, as a file that this process has open for writing could be inherited, and then not be run.
+        let install = r#"mkdir -p bin; printf '#!/bin/sh\n%s\n' "$1" > "bin/$0"; chmod +x "bin/$0""#;
+        assert!(
+            Command::new("sh")
+                .args(["-c", install, name, script])
+                .current_dir(project.0.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    for _ in 0..2 {
+        let mut study = project.command("study", &[]);
+        Output::from(study.args(["--executor", "slurm", "--no-wait"]).env("PATH", &path).output().unwrap())
+            .succeeds();
+    }
+    assert_eq!(fs::read_to_string(project.path("submitted")).unwrap().lines().count(), 1);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{FAMILIES, PROBLEMS, Project, number, numbers};
+use super::{FAMILIES, PROBLEMS, Project, files_in, number, numbers};
 
 /// A project whose Llama stops on 24 tokens, so that some rollouts end and others are cut off.
 fn with_ragged_lengths() -> Project {
@@ -124,8 +124,9 @@ fn micro_batches_do_not_change_the_update() {
 fn equal_outcomes_give_no_advantage_and_leave_the_weights_as_they_were() {
     let project = Project::new();
     let sets = ["reward.lambda_prm=0", "reward.verifier.pattern=never"];
-    let untouched = project.train("short", &[&sets[..], &["train.steps=1"]].concat());
-    assert!(project.train("run", &sets) == untouched);
+    project.attempt("short", &[&sets[..], &["train.steps=1"]].concat()).fails_with(&["nothing was trained"]);
+    project.attempt("run", &sets).fails_with(&["nothing was trained"]);
+    assert!(files_in(&project.path("run/model")) == files_in(&project.path("short/model")));
     assert!(rollouts(&project.log("run", "rollouts")).iter().all(|(advantage, _)| *advantage == 0.0));
     assert!(
         project
@@ -194,7 +195,8 @@ fn training_raises_the_reward_and_goes_on_from_what_it_saved() {
             ["train.steps=15", "rollout.max_new_tokens=3", "rollout.group_size=16", "reward.lambda_prm=0"];
         project.train(run, &[&sets[..], &[rank, &format!("train.learning_rate={rate}")]].concat());
         let next = format!("{run}-next");
-        project.train(&next, &[&sets[..], &[&format!("model.id={run}/model"), "train.steps=1"]].concat());
+        // If every rollout is right by now, this one trains nothing.
+        project.attempt(&next, &[&sets[..], &[&format!("model.id={run}/model"), "train.steps=1"]].concat());
         let (first, last) = (accuracies(run)[0], number(&project.log(&next, "metrics")[0]["accuracy"]));
         assert!(first < 0.4 && last > 0.8, "{run}: {:?}, then {last}", accuracies(run));
         assert!(project.path(&next).join("model/model.safetensors").exists());

@@ -3,16 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 
-use progrs::engine::check::{Check, SetCheck};
+use progrs::engine::check::{Check, Disk, SetCheck};
 use progrs::engine::prm::Plan;
-use progrs::engine::{Job, Placement};
-use progrs::model::Device;
-use progrs::{Kind, RewardConfig};
+use progrs::engine::{self, Job, prm_training};
+use progrs::scorers::Recorded;
+use progrs::{Component, Kind, RewardConfig};
 
 use crate::config_args::ConfigArgs;
 use crate::terminal::{excerpt, printable};
 
-/// Find what would fail before weights load, and show a prompt and a memory estimate
+/// Find what would fail before weights load, and show a prompt and the memory and disk that it needs
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -26,7 +26,7 @@ impl Args {
         if Path::new(&job.config.model.id).is_dir() && job.files.adapter()?.is_none() {
             job.files.weights()?;
         }
-        let trainable = job.problems.as_ref().map(|_| job.trainable().map(drop)).transpose();
+        let trainable = trainable(&job);
         let devices = job.find_devices();
         let (model, placement) = (&job.architecture, job.placement());
         let mut report = format!(
@@ -39,12 +39,25 @@ impl Args {
         );
         let prm = Plan::of(&job.config.reward)?;
         report.extend(prm.as_ref().map(describe_prm));
-        report += &findings(&Check::of(job, prm.as_ref())?, placement);
-        let written = crate::terminal::output()?.write_all(report.as_bytes());
+        report += &findings(&Check::of(&job, prm.as_ref())?);
+        let written = crate::terminal::text()?.write_all(report.as_bytes());
         trainable?;
         devices?;
         Ok(written?)
     }
+}
+
+/// Why the config's policy or PRM cannot be trained. One that has a `[prm]` table and no scorer is only for a PRM.
+fn trainable(job: &Job) -> engine::Result<()> {
+    let has_prm = job.config.prm != Default::default();
+    if has_prm {
+        prm_training::check(job)?;
+    }
+    if job.problems.is_none() || has_prm && job.config.reward.scorer.name == Recorded::NAME {
+        return Ok(());
+    }
+    job.trainable()?;
+    engine::can_learn(&job.config)
 }
 
 fn reward(config: &RewardConfig) -> String {
@@ -67,7 +80,7 @@ fn gib(bytes: usize) -> String {
     format!("{:.2} GiB", bytes as f64 / f64::from(1 << 30))
 }
 
-fn findings(check: &Check, placement: Placement) -> String {
+fn findings(check: &Check) -> String {
     let mut lines = match &check.train {
         Some(set) => describe("train", set),
         None => vec!["train      none: `progrs train` needs data.train".into()],
@@ -86,17 +99,15 @@ fn findings(check: &Check, placement: Placement) -> String {
             gib(memory.training())
         )
     }));
-    if let (Some(memory), Ok(Device::Cuda(card))) = (check.training_memory, placement.device())
-        && memory.training() > card.memory
-    {
-        lines.push(format!(
-            "  warning: the GPU has only {}; docs/gpu.md says what to lower",
-            gib(card.memory)
-        ));
-    }
     lines.extend(
         check.evaluation_memory.map(|bytes| format!("memory     about {} to evaluate alone", gib(bytes))),
     );
+    lines.extend(check.disk.map(|Disk { checkpoints, model, logs }| {
+        let all = gib(checkpoints.saturating_add(model).saturating_add(logs));
+        let [checkpoints, model, logs] = [checkpoints, model, logs].map(gib);
+        format!("disk       up to {all}: checkpoints {checkpoints}, the model {model} and logs {logs}")
+    }));
+    lines.extend(check.cautions.iter().map(|caution| format!("warning: {caution}")));
     if let Some(prompt) = &check.prompt {
         lines.push("\nThe first prompt:".into());
         lines.extend(prompt.split('\n').map(|line| format!("| {}", printable(line))));

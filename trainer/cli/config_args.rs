@@ -1,7 +1,9 @@
 //! The arguments that name a config, for commands to `#[command(flatten)]`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use progrs::study::config::Layers;
+use progrs::study::run::stored_config;
 use progrs::{LoadError, Setup};
 
 /// `CONFIG [--set KEY=VALUE]...`
@@ -16,6 +18,17 @@ pub struct ConfigArgs {
 impl ConfigArgs {
     pub fn load(&self) -> Result<Setup, LoadError> {
         progrs::load(Some(&self.config), &self.overrides.sets)
+    }
+
+    /// The config for a run, and that run's folder: `out`, or else the one that `named` makes of the config's name.
+    pub fn load_run(
+        &self,
+        out: Option<PathBuf>,
+        named: fn(&str) -> PathBuf,
+    ) -> Result<(Setup, PathBuf), LoadError> {
+        let layers = Layers::read(progrs::PRESETS, Some(&self.config), &self.overrides.sets)?;
+        let dir = out.unwrap_or_else(|| named(layers.name()));
+        Ok((Setup::resuming(&layers, stored_config(&dir).as_ref())?, dir))
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Args {
     /// The split of a hub data set or of the generator
     #[arg(long)]
     split: Option<String>,
-    /// The folder of a hub data set that holds the split
+    /// The subset of a hub data set: a config of its card, or else a folder
     #[arg(long)]
     subset: Option<String>,
     /// One file of a hub data set

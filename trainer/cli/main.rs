@@ -11,14 +11,18 @@ mod data;
 mod eval;
 mod grading;
 mod interrupt;
+mod pace;
 mod plugin;
+mod presets;
 mod prm;
 mod progress;
 mod replay;
 mod report;
 mod score;
 mod selftest;
+mod show;
 mod study;
+mod summary;
 mod terminal;
 mod train;
 mod verify;
@@ -45,6 +49,7 @@ enum Command {
     Study(study::Args),
     #[command(hide = true)]
     StudyRun(study::worker::Args),
+    Show(show::Args),
     Replay(replay::Args),
     Report(report::Args),
     Score(score::Args),
@@ -54,6 +59,7 @@ enum Command {
     Data(data::Args),
     Prm(prm::Args),
     Plugin(plugin::Args),
+    Presets(presets::Args),
     Selftest(selftest::Args),
 }
 
@@ -63,6 +69,8 @@ impl Command {
             Self::Train(args) => args.run(),
             Self::Study(args) => args.run(),
             Self::StudyRun(args) => args.run(),
+            Self::Show(args) => args.run(),
+            Self::Presets(args) => args.run(),
             Self::Replay(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Score(args) => args.run(),

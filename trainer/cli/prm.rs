@@ -2,15 +2,17 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::ensure;
 use progrs::Setup;
-use progrs::engine::Job;
+use progrs::engine::check::Check;
 use progrs::engine::prm_training::{self, Judge};
+use progrs::engine::{Ending, Job};
 use progrs::study::prm::Solutions;
 
 use crate::config_args::{ConfigArgs, OptionalConfigArgs, model_value};
-use crate::{progress, terminal};
+use crate::{progress, summary, terminal};
 
 /// Train a process reward model, or measure a scorer
 #[derive(clap::Args)]
@@ -46,10 +48,17 @@ struct Train {
 
 impl Train {
     fn run(self) -> anyhow::Result<()> {
-        let Setup { config, registry, name, plugin_hashes } = self.config.load()?;
-        let dir = self.out.unwrap_or_else(|| Path::new("runs/prm").join(name.trim_start_matches("prm/")));
+        let named = |name: &str| Path::new("runs/prm").join(name.trim_start_matches("prm/"));
+        let (Setup { config, registry, plugin_hashes, .. }, dir) = self.config.load_run(self.out, named)?;
         let job = Job { inputs: plugin_hashes, ..Job::prepare(config)? };
-        progress::of_training(&job, &dir, |monitor| prm_training::train(&job, &registry, &dir, monitor))
+        Check::of(&job, None)?.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let start = Instant::now();
+        if progress::of_training(&job, &dir, |monitor| prm_training::train(&job, &registry, &dir, monitor))?
+            == Ending::Finished
+        {
+            summary::of_prm(&job.config, &dir, start.elapsed());
+        }
+        Ok(())
     }
 }
 
@@ -92,7 +101,7 @@ impl Eval {
         for solutions in sets {
             let report = judge.report(solutions)?;
             let text = if self.json { serde_json::to_string(&report)? } else { report.to_string() };
-            writeln!(terminal::output()?, "{text}")?;
+            writeln!(terminal::text()?, "{text}")?;
         }
         Ok(())
     }

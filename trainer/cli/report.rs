@@ -36,5 +36,5 @@ impl Args {
 pub fn show(dir: &Path, target: Option<f64>) -> anyhow::Result<()> {
     let written = report::write_with_target(dir, target)?;
     tracing::info!("wrote {}", written.html.display());
-    Ok(terminal::output()?.write_all(written.to_string().as_bytes())?)
+    Ok(terminal::text()?.write_all(written.to_string().as_bytes())?)
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -16,10 +17,15 @@ pub fn output() -> io::Result<&'static std::fs::File> {
     progrs::sdk::host::reserve_stdout()
 }
 
-/// A bar of `length` units with the time left, and then whatever `set_message` is given. Logs appear above
+/// As [`output`], for text that people read.
+pub fn text() -> io::Result<impl Write> {
+    output().map(Printable)
+}
+
+/// A bar of `length` units, and then whatever `set_message` is given. Logs appear above
 /// it. It is hidden, as `is_hidden` tells, when standard error is not a terminal.
 pub fn progress_bar(label: &str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len}, {eta} left  {wide_msg}");
+    let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len}  {wide_msg}");
     let style = style.expect("the template is valid").progress_chars("=> ");
     BARS.add(ProgressBar::new(length).with_style(style).with_prefix(label.to_owned()))
 }
@@ -33,7 +39,12 @@ pub fn start_logging() {
         chosen.unwrap_or_else(|| Targets::new().with_default(Level::WARN).with_target("progrs", Level::INFO));
     let colour =
         io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let fields = debug_fn(|writer, field, value| match field.name() {
+        "message" => writer.write_str(&printable_lines(&format!("{value:?}"))),
+        name => write!(writer, "{name}={}", printable(&format!("{value:?}"))),
+    });
     let format = tracing_subscriber::fmt::layer().without_time().with_target(false).with_ansi(colour);
+    let format = format.fmt_fields(fields.delimited(" "));
     tracing_subscriber::registry()
         .with(format.with_writer(|| AboveBars).log_internal_errors(false))
         .with(filter)
@@ -49,7 +60,7 @@ pub fn report(error: &anyhow::Error) {
         }
     }
     // There is nowhere left to report a failure to write this.
-    let _ = AboveBars.write_all(format!("{message}\n").as_bytes());
+    let _ = Printable(AboveBars).write_all(format!("{message}\n").as_bytes());
 }
 
 /// The start of a long text, on one line.
@@ -61,6 +72,24 @@ pub fn excerpt(text: &str) -> String {
 /// Control characters in a data set must not reach the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// As [`printable`], but line breaks and tabs stay.
+fn printable_lines(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
+}
+
+/// Takes whole characters, and passes them on [printable](printable_lines).
+struct Printable<W>(W);
+
+impl<W: Write> Write for Printable<W> {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        self.0.write_all(printable_lines(&String::from_utf8_lossy(text)).as_bytes()).map(|()| text.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Takes whole lines, and draws the bars again after them.

@@ -47,7 +47,9 @@ impl Grader for Verify {
     fn read(&self, mut cells: Cells) -> Result<Group, RowError> {
         cells.require(&[GOLD, RESPONSE])?;
         let group = Group::new(cells.text(PROBLEM)?, cells.gold(GOLD)?, [cells.text(RESPONSE)?]);
-        Ok(Group { columns: cells.into_columns()?, ..group })
+        let cut_off = Vec::from_iter(cells.take_if("cut_off"));
+        let open_think = cells.take_if("open_think").unwrap_or_default();
+        Ok(Group { cut_off, open_think, columns: cells.into_columns()?, ..group })
     }
 
     fn grade(&self, groups: &[Group]) -> Result<Vec<Line>, PipelineError> {

@@ -16,9 +16,9 @@ use crate::game::{Game, is_move};
 /// Accepts a stated answer, `Answer: (3 + 5) * 2`, or else a move on each line, `3 + 5 = 8`.
 struct Verifier;
 
-/// The last answer that is stated after any `</think>`.
+/// The last answer that is stated outside `<think>`.
 fn stated_answer(completion: &str) -> Option<&str> {
-    let visible = completion.rsplit("</think>").next()?;
+    let visible = completion.rsplit("</think>").next()?.split("<think>").next()?;
     let forms = [("<answer>", "</answer>"), ("\\boxed{", "}"), ("Answer:", "\n")];
     forms.into_iter().find_map(|(open, close)| visible.rsplit_once(open)?.1.trim_start().split(close).next())
 }

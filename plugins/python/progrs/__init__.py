@@ -14,7 +14,7 @@ True
 from ._callables import Batched
 from ._grading import grade, grade_all, verify, verify_all
 from ._native import VERSION as __version__
-from ._native import ComponentError, ConfigError
+from ._native import ComponentError, ConfigError, opens_think
 from ._pipeline import Pipeline
 from ._values import AssessedGroup, Outcome, Rollout, ScoredGroup, Verdict
 
@@ -31,6 +31,7 @@ __all__ = [
     "__version__",
     "grade",
     "grade_all",
+    "opens_think",
     "verify",
     "verify_all",
 ]

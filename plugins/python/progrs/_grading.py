@@ -16,9 +16,12 @@ def verify(
     problem: str | None = "",
     extract: Extract = "strict",
     tolerance: float = 0.0,
+    open_think: bool = False,
 ) -> bool:
     """Whether the final answer in `response` equals `gold` as mathematics. See `grade` for the arguments."""
-    return grade(gold, response, problem=problem, extract=extract, tolerance=tolerance).correct
+    return grade(
+        gold, response, problem=problem, extract=extract, tolerance=tolerance, open_think=open_think
+    ).correct
 
 
 def grade(
@@ -28,14 +31,18 @@ def grade(
     problem: str | None = "",
     extract: Extract = "strict",
     tolerance: float = 0.0,
+    open_think: bool = False,
 ) -> Verdict:
     """The verdict on `response`, with its evidence. It depends on no clock, thread or process.
 
     `gold` is text, a number or a list of them. With `problem`, an answer that only copies its calculation is
     wrong. `extract="lenient"` falls back on the last value in prose where there is no box or marker.
-    `tolerance` is the relative error that a number may have.
+    `tolerance` is the relative error that a number may have. `open_think` says that the prompt opened
+    `<think>`, so that a response which never closes it has no answer.
     """
-    return Verdict(*_native.grade((problem, gold, response), extract, tolerance))
+    return Verdict(
+        *_native.grade((problem, gold, reopened(response) if open_think else response), extract, tolerance)
+    )
 
 
 def verify_all(
@@ -45,9 +52,12 @@ def verify_all(
     problems: Iterable[str | None] | None = None,
     extract: Extract = "strict",
     tolerance: float = 0.0,
+    open_think: bool = False,
 ) -> list[bool]:
     """`verify` for each gold and its response, while other threads run."""
-    verdicts = grade_all(golds, responses, problems=problems, extract=extract, tolerance=tolerance)
+    verdicts = grade_all(
+        golds, responses, problems=problems, extract=extract, tolerance=tolerance, open_think=open_think
+    )
     return [verdict.correct for verdict in verdicts]
 
 
@@ -58,6 +68,7 @@ def grade_all(
     problems: Iterable[str | None] | None = None,
     extract: Extract = "strict",
     tolerance: float = 0.0,
+    open_think: bool = False,
 ) -> list[Verdict]:
     """`grade` for each gold and its response, while other threads run."""
     if any(isinstance(column, str) for column in (golds, responses, problems)):
@@ -67,5 +78,10 @@ def grade_all(
     for name, column in ("responses", responses), ("problems", problems):
         if len(column) != len(golds):
             raise ValueError(f"`{name}` has {len(column)} items, but `golds` has {len(golds)}")
-    rows = list(zip(problems, golds, responses, strict=True))
+    rows = list(zip(problems, golds, map(reopened, responses) if open_think else responses, strict=True))
     return [Verdict(*fields) for fields in _native.grade_all(rows, extract, tolerance)]
+
+
+def reopened(response: str | None) -> str | None:
+    """A response to a prompt that opened `<think>`, with that tag in front unless the response closes it."""
+    return f"<think>{response}" if isinstance(response, str) and "</think>" not in response else response

@@ -83,6 +83,8 @@ class Pipeline:
         scores: Iterable[Iterable[float] | None] | None = None,
         penalties: Iterable[float] | None = None,
         columns: Mapping[str, object] | None = None,
+        cut_off: Iterable[bool] | None = None,
+        open_think: bool = False,
     ) -> ScoredGroup:
         """The whole method for the rollouts of one problem.
 
@@ -93,13 +95,18 @@ class Pipeline:
             scores: The step scores of each completion, for the `recorded` scorer.
             penalties: Added to each rollout's r before it is normalised.
             columns: The rest of the problem's row, for the components.
+            cut_off: Whether the length limit ended each completion, for the components.
+            open_think: Whether the prompt opened `<think>`, as `progrs.opens_think` tells. A completion that
+                never closes it then has no answer.
 
         Raises:
             ValueError: An argument has the wrong type or length.
             ComponentError: A component failed. A callable's own exception passes through as it is.
         """
         lists = {"completions": completions, "scores": scores, "penalties": penalties}
-        return self.score_all([{"problem": problem, "answer": answer, "columns": columns, **lists}])[0]
+        marks = [] if cut_off is None else [bool(mark) for mark in cut_off]
+        group = {"problem": problem, "answer": answer, "columns": columns, "open_think": bool(open_think)}
+        return self.score_all([{**group, **lists, "cut_off": marks}])[0]
 
     def score_all(self, groups: Iterable[Mapping[str, object]]) -> list[ScoredGroup]:
         """`score` for many groups, each a mapping of its arguments. Any other key is one more column."""

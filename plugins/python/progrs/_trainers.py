@@ -42,3 +42,9 @@ def completion_text(completion: Completion) -> str:
                 parts.append(f"<think>\n{reasoning}\n</think>")
             parts.append(message.get("content") or "")
     return "\n\n".join(parts)
+
+
+def closes_unopened_think(text: str) -> bool:
+    """Whether the text ends reasoning that only its prompt can have started."""
+    before, tag, _ = text.partition("</think>")
+    return bool(tag) and "<think>" not in before

@@ -37,6 +37,8 @@ class Rollout:
     """The step scores that came with the group, if any did."""
     columns: dict[str, Any] = field(default_factory=dict)
     """The rest of the problem's row, as JSON values."""
+    cut_off: bool = False
+    """Whether the length limit ended the completion."""
 
 
 @dataclass(frozen=True)

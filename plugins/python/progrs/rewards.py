@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from . import _native
-from ._grading import Extract, grade_all
-from ._trainers import Completion, completion_text
+from ._grading import Extract, grade_all, reopened
+from ._trainers import Completion, closes_unopened_think, completion_text
 
 __all__ = ["accuracy_reward"]
 
@@ -16,15 +16,29 @@ def accuracy_reward(
     *,
     extract: Extract = "strict",
     tolerance: float = 0.0,
+    open_think: bool | None = None,
+    prompts: Sequence[object] = (),
     **_: object,
 ) -> list[float | None]:
     """1 for a right final answer and 0 for any other; None, which TRL skips, where the gold is missing.
 
     A completion is text or a list of messages. A solution is an answer, or a worked solution that states
     one. `extract` and `tolerance` are those of `progrs.grade`; set them with `functools.partial`.
+
+    Where the prompt opened `<think>`, a completion that never closes it has no answer. Unless `open_think`
+    says, that is read from `prompts` that are text. A chat's template is not passed, so it is taken to open
+    the tag if a completion of the batch closes one that it did not open.
     """
     golds = [_native.read_gold(cell) for cell in solution]
-    verdicts = grade_all(golds, map(completion_text, completions), extract=extract, tolerance=tolerance)
+    texts = [completion_text(completion) for completion in completions]
+    is_implied = any(map(closes_unopened_think, texts))
+
+    def response(text: str, prompt: object) -> str | None:
+        is_open = _native.opens_think(prompt) if isinstance(prompt, str) else is_implied
+        return reopened(text) if (is_open if open_think is None else open_think) else text
+
+    responses = map(response, texts, prompts if len(prompts) == len(texts) else [None] * len(texts))
+    verdicts = grade_all(golds, responses, extract=extract, tolerance=tolerance)
     if log_extra is not None:
         log_extra("solution", list(solution))
         log_extra("gold_parsed", [gold or "[unparseable]" for gold in golds])

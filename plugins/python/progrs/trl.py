@@ -88,10 +88,14 @@ class ProgrsTrainer(trl.GRPOTrainer):
         self._penalty_weights[self.reward_funcs.index(outcome)] = 0
 
     def _calculate_rewards(
-        self, inputs: list[dict[str, Any]], prompts: list[Any], completions: list[Completion], *rest: Any
+        self,
+        inputs: list[dict[str, Any]],
+        prompts: list[Any],
+        completions: list[Completion],
+        completion_ids_list: list[list[int]],
     ) -> torch.Tensor:
-        self._assessments = self._assess(inputs, prompts, completions)
-        self._rewards = super()._calculate_rewards(inputs, prompts, completions, *rest)
+        self._assessments = self._assess(inputs, prompts, completions, completion_ids_list)
+        self._rewards = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
         return self._rewards
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -123,10 +127,15 @@ class ProgrsTrainer(trl.GRPOTrainer):
         return super().compute_loss(model, inputs, *positional, **named)
 
     def _assess(
-        self, rows: list[dict[str, Any]], prompts: list[Any], completions: list[Completion]
+        self,
+        rows: list[dict[str, Any]],
+        prompts: list[Any],
+        completions: list[Completion],
+        ids: list[list[int]],
     ) -> list[_Assessment]:
         """This process's rollouts. Those of a problem with no gold are excluded."""
         groups = {}
+        ends = [*self.eos_token_ids, self._tokenizer.pad_token_id]
         for index, (row, prompt, completion) in enumerate(zip(rows, prompts, completions, strict=True)):
             try:
                 problem = json.loads(_native.read_problem({**row, "prompt": prompt}, *self._columns))
@@ -134,13 +143,33 @@ class ProgrsTrainer(trl.GRPOTrainer):
                 advice = "with TRL, the arguments `problem_column` and `answer_column` name the columns"
                 raise ValueError(f"a row of the data set cannot be read: {error} ({advice})") from None
             if problem is not None:
-                groups[index] = {**problem, "completions": [completion_text(completion)]}
+                groups[index] = {
+                    **problem,
+                    "completions": [completion_text(completion)],
+                    "cut_off": [len(ids[index]) > 0 and ids[index][-1] not in ends],
+                    "open_think": self._opens_think(prompt, completion),
+                }
         if missing := len(rows) - len(groups):
             logging.getLogger("progrs").warning("%d rollouts are excluded, as their gold is empty", missing)
         assessments: list[_Assessment] = [(None, None)] * len(rows)
         for index, group in zip(groups, self.pipeline.assess_all(groups.values()), strict=True):
             assessments[index] = (group.correct[0], group.process[0])
         return assessments
+
+    def _opens_think(self, prompt: Any, completion: Completion) -> bool:
+        """Whether the completion starts inside `<think>`. Where TRL parses responses, it has split that off."""
+        if isinstance(prompt, str):
+            return _native.opens_think(prompt)
+        if any(not isinstance(message, str) and message.get("reasoning_content") for message in completion):
+            return False
+        text = self.processing_class.apply_chat_template(
+            prompt,
+            chat_template=self.chat_template,
+            tokenize=False,
+            add_generation_prompt=True,
+            **self.chat_template_kwargs,
+        )
+        return _native.opens_think(text)
 
 
 def _check_arguments(args: trl.GRPOConfig, pipeline: Pipeline) -> None:

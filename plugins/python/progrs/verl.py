@@ -18,7 +18,7 @@ from verl.trainer.ppo.core_algos import register_adv_est
 
 from . import _native
 from ._pipeline import Pipeline
-from ._trainers import check_version, warn_of_sampling_keys
+from ._trainers import check_version, closes_unopened_think, warn_of_sampling_keys
 
 __all__ = ["compute_advantages", "compute_score"]
 
@@ -28,6 +28,11 @@ CONFIG = "PROGRS_CONFIG"
 EXCLUDED = -1.0
 
 _FORWARD = f"+ray_kwargs.ray_init.runtime_env.env_vars.{CONFIG}=FILE"
+
+_OPEN_THINK = (
+    "a rollout closes <think> without opening it. If the chat template opens it, set reward.open_think = true in "
+    f"{CONFIG}: verl passes no prompt, so reasoning that is never closed is otherwise graded as an answer"
+)
 
 # verl calls `compute_score` from many threads at once, and a PRM is to be loaded only once.
 _building = threading.Lock()
@@ -54,6 +59,8 @@ def compute_score(
     excluded = {"score": EXCLUDED, "acc": 0.0, "process": 0.0, "excluded": 1.0}
     if not (gold := _native.read_gold(ground_truth)):
         return excluded
+    if not reward["open_think"] and closes_unopened_think(solution_str):
+        warnings.warn(_OPEN_THINK, stacklevel=1)
     group = {
         "problem": _problem([info, ground_truth], reward),
         "answer": gold,

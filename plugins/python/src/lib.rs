@@ -33,6 +33,12 @@ fn serve(py: Python, arguments: Vec<OsString>) {
     py.detach(|| host::serve_if_asked(&arguments));
 }
 
+/// Whether a prompt leaves the model inside `<think>`.
+#[pyfunction]
+fn opens_think(prompt: &str) -> bool {
+    progrs::opens_think(prompt)
+}
+
 #[pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
@@ -42,7 +48,7 @@ mod native {
     #[pymodule_export]
     use super::stages::Stages;
     #[pymodule_export]
-    use super::{ComponentError, ConfigError, serve, serve_through};
+    use super::{ComponentError, ConfigError, opens_think, serve, serve_through};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -125,3 +125,20 @@ def test_only_the_policys_answer_earns_the_accuracy_reward():
     tool = [{"role": "assistant", "content": "Let me see."}, {"role": "tool", "content": r"\boxed{5}"}]
     answered = [*tool, {"role": "assistant", "content": r"\boxed{5}"}]
     assert accuracy_reward([[guess], tool, answered], ["5"] * 3) == [0.0, 0.0, 1.0]
+
+
+def test_reasoning_that_the_prompt_opened_must_be_closed():
+    unclosed, closed = r"maybe \boxed{4}, wait", r"so </think> \boxed{4}"
+    assert progrs.opens_think("assistant: <think>\n") and not progrs.opens_think("Use <think> tags.")
+    assert progrs.verify("4", unclosed) and not progrs.verify("4", unclosed, open_think=True)
+    assert progrs.verify_all("4 4".split(), [unclosed, closed], open_think=True) == [False, True]
+
+    assert accuracy_reward([unclosed] * 2, ["4"] * 2, prompts=["Q: <think>\n", "Q:"]) == [0.0, 1.0]
+    chat = [{"role": "user", "content": "Q"}]
+    assert accuracy_reward([unclosed, closed], ["4"] * 2, prompts=[chat] * 2) == [0.0, 1.0]
+    assert accuracy_reward([unclosed], ["4"], open_think=True) == [0.0]
+
+    group = {"answer": "4", "completions": [unclosed, closed], "scores": [[0.5], [0.5]]}
+    assert progrs.Pipeline().score(**group, open_think=True).correct == [False, True]
+    by_length = progrs.Pipeline(verifier=lambda rollout: not rollout.cut_off)
+    assert by_length.score(**group, cut_off=[True, False]).correct == [False, True]

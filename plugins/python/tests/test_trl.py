@@ -123,3 +123,19 @@ def test_a_trl_that_passes_a_hook_by_is_stopped(monkeypatch, hook):
     with pytest.raises(RuntimeError, match="would not train on PROGRS"):
         trainer.train()
     assert not trainer.seen
+
+
+def test_components_see_cut_off_rollouts_and_reasoning_that_the_template_opened():
+    seen = []
+
+    def verifier(rollout):
+        seen.append(rollout)
+        return False
+
+    pipeline = progrs.Pipeline(overrides={"reward.scorer.type": "random"}, verifier=verifier)
+    trainer = trl_run.trainer(pipeline, max_steps=1, max_completion_length=3)
+    trainer.processing_class.chat_template = "{{ messages[-1].content }}<think>"
+    trainer.train()
+    assert len(seen) == 4 and all(rollout.completion.startswith("<think>") for rollout in seen)
+    clipped = trainer.state.log_history[0]["completions/clipped_ratio"]
+    assert sum(rollout.cut_off for rollout in seen) / 4 == clipped > 0

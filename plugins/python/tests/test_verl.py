@@ -204,3 +204,9 @@ def test_an_untested_version_stops_both_hooks(monkeypatch):
     for hook in (lambda: hooks.compute_score("s", "4", "4"), lambda: estimate([2.5], "a")):
         with pytest.raises(RuntimeError, match="tested with verl 0.9.1, and this is 0.10.0"):
             hook()
+
+
+def test_reasoning_that_the_template_opened_must_be_closed(configure):
+    configure("[reward]\nopen_think = true\nscorer.type = 'random'")
+    texts = [r"maybe \boxed{4}, wait", r"so </think> \boxed{4}"]
+    assert [hooks.compute_score("", text, "4", {"problem": "p"})["acc"] for text in texts] == [0, 1]

@@ -1,4 +1,4 @@
-/* The progrs plugin ABI, version 1.0. SPDX-License-Identifier: Apache-2.0
+/* The progrs plugin ABI, version 1.1. SPDX-License-Identifier: Apache-2.0
  *
  * A plugin is a shared library that defines progrs_plugin_entry(). It links against nothing of progrs.
  *
@@ -24,7 +24,7 @@ extern "C" {
 #endif
 
 #define PROGRS_ABI_MAJOR 1u
-#define PROGRS_ABI_MINOR 0u
+#define PROGRS_ABI_MINOR 1u
 
 /* What a call returns. */
 #define PROGRS_OK 0u
@@ -74,6 +74,7 @@ typedef struct progrs_rollout {
     const progrs_str *steps; /* the completion, cut at the step separator */
     size_t step_count;
     progrs_scores recorded;  /* step scores that came with the data; ptr is NULL if none did */
+    uint32_t cut_off;        /* since 1.1: 1 if the length limit ended it, and otherwise 0 */
 } progrs_rollout;
 
 /* What the host offers during a call. `index` counts the call's rollouts from 0. */

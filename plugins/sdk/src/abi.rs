@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use progrs_core::{Kind, Outcome};
 
 pub const MAJOR: u32 = 1;
-pub const MINOR: u32 = 0;
+pub const MINOR: u32 = 1;
 
 /// The one symbol that a plugin exports.
 pub const ENTRY: &CStr = c"progrs_plugin_entry";
@@ -90,6 +90,8 @@ pub struct Rollout {
     pub steps: *const Str,
     pub step_count: usize,
     pub recorded: Scores,
+    /// Since 1.1.
+    pub cut_off: u32,
 }
 
 #[repr(C)]

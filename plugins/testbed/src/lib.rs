@@ -45,7 +45,9 @@ impl OutcomeVerifier for Faulty {
     fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
         Ok(rollouts
             .iter()
-            .map(|r| self.obey(r.completion).map(|()| r.completion.ends_with(r.answer).into()))
+            .map(|r| {
+                self.obey(r.completion).map(|()| (r.completion.ends_with(r.answer) && !r.cut_off).into())
+            })
             .collect())
     }
 }

@@ -58,7 +58,7 @@ fn parameter(text: &str) -> Result<(String, Value), &'static str> {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let cases = self.cases.as_deref().map(cases::read).transpose()?.unwrap_or_default();
-        let mut out = terminal::output()?;
+        let mut out = terminal::text()?;
         let components = self.components(&mut out)?;
         if let Some(file) = &self.cases {
             let applies = |case: &Case| components.iter().any(|(component, _)| component.kind == case.kind);

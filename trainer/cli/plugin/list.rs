@@ -20,7 +20,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let registry = self.config.load()?.registry;
-        let mut out = crate::terminal::output()?;
+        let mut out = crate::terminal::text()?;
         if self.json {
             for Descriptor { kind, name, summary, origin, schema, .. } in registry.iter() {
                 let line = json!({ "kind": kind, "name": name, "summary": summary, "origin": origin, "schema": schema });

@@ -93,7 +93,7 @@ impl Args {
         }
         let (kind, folder) = (self.kind, folder.display());
         Ok(writeln!(
-            terminal::output()?,
+            terminal::text()?,
             "Wrote the {kind} `{name}`. Next, in the folder {folder}:\n\n{commands}"
         )?)
     }

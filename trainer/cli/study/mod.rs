@@ -60,7 +60,8 @@ impl Args {
         let design = Design::read(progrs::PRESETS, &self.study, &self.overrides.sets)?;
         let dir = self.out.unwrap_or_else(|| Path::new("runs").join(&design.index.name));
         StudyFolder::check(&dir)?;
-        let plan = Plan::check(&design, &dir)?;
+        let plan =
+            Plan::check(&design, &dir, self.executor == Executor::Slurm && design.settings.slurm.gpus > 0)?;
         if self.status {
             let queue = (self.executor == Executor::Slurm).then(|| slurm::Queue::of(&dir)).transpose()?;
             return plan.show(&dir, |run| queue.as_ref()?.get(&run.id).map(ToString::to_string));

@@ -8,10 +8,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use progrs::engine::check::Check;
-use progrs::engine::{Job, Placement, prm};
-use progrs::study::config::{Design, Keep};
+use progrs::engine::{Job, Placement, can_learn, prm, settle_precision};
+use progrs::study::config::{Design, Keep, Layers};
 use progrs::study::run::{self, RunError};
-use progrs::study::studies::{RunId, StudyFolder, training_identity};
+use progrs::study::studies::{Index, RunId, StudyFolder, training_identity};
 use progrs::{Config, RewardConfig, Setup};
 
 /// The most stored runs that are listed as not fitting the study.
@@ -49,10 +49,16 @@ struct Inputs {
 
 impl Plan {
     /// Checks every arm, and every run that `dir` already has. Downloads the weights, so that the runs need not.
-    pub fn check(design: &Design, dir: &Path) -> anyhow::Result<Self> {
+    /// `on_gpus` says that other machines will make the runs, on GPUs.
+    pub fn check(design: &Design, dir: &Path, on_gpus: bool) -> anyhow::Result<Self> {
         let arms = &design.index.arms;
         let in_arm = |index: usize| format!("in the arm `{}`", arms[index].name);
-        let setups = design.arms.iter().enumerate().map(|(i, arm)| Setup::of(arm).with_context(|| in_arm(i)));
+        let setups = resuming(design, dir).into_iter().enumerate().map(|(index, arm)| {
+            let setup = Setup::of(&arm).with_context(|| in_arm(index))?;
+            can_learn(&setup.config).with_context(|| in_arm(index))?;
+            // Settled here, it is the same for every run, whichever machine makes it.
+            Ok(Setup { config: settle_precision(&setup.config, on_gpus)?, ..setup })
+        });
         let setups: Vec<Setup> = setups.collect::<anyhow::Result<_>>()?;
         point_out_twins(design, &setups);
 
@@ -125,7 +131,7 @@ impl Plan {
                     )
                 }
             };
-            writeln!(crate::terminal::output()?, "{:width$}  {state}", run.to_string())?;
+            writeln!(crate::terminal::text()?, "{:width$}  {state}", run.to_string())?;
         }
         Ok(())
     }
@@ -148,14 +154,24 @@ impl Inputs {
         }
         job.files.weights()?;
         let (hashes, prm) = (job.training_fingerprints()?, prm::Plan::of(&job.config.reward)?);
-        let (placements, check) = (job.placements()?, Check::of(job, prm.as_ref())?);
-        for set in check.train.iter().chain(&check.benchmarks) {
-            for finding in &set.findings {
-                tracing::warn!("{}: {} ({} problems)", set.name, finding.what, finding.count);
-            }
-        }
+        let (placements, check) = (job.placements()?, Check::of(&job, prm.as_ref())?);
+        check.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self { hashes, placements, memory: check.training_memory.map_or(0, |memory| memory.training()) })
     }
+}
+
+/// Each arm, with what it keeps of its own stored runs, or else of the other arms'. So runs that are added to a study
+/// can be compared with those that it has.
+fn resuming(design: &Design, dir: &Path) -> Vec<Layers> {
+    let Index { arms, seeds, .. } = &design.index;
+    let stored: Vec<_> = arms
+        .iter()
+        .map(|arm| seeds.iter().find_map(|&seed| run::stored_config(&RunId::new(arm, seed).dir(dir))))
+        .collect();
+    let own = |(arm, stored): (&Layers, &Option<_>)| stored.as_ref().map(|stored| arm.kept_from(stored));
+    let kept: Vec<_> = design.arms.iter().zip(&stored).map(own).collect();
+    let others: Vec<_> = kept.iter().flatten().flatten().cloned().collect();
+    design.arms.iter().zip(&kept).map(|(arm, own)| arm.keeping(own.as_ref().unwrap_or(&others))).collect()
 }
 
 /// Equal for arms that differ only in how they weigh rewards or update, which most do. Large files are then read once.

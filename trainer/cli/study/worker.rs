@@ -53,9 +53,15 @@ impl Args {
         // A process of an earlier start may still be saving.
         let mut pause = Duration::from_millis(250);
         while let Err(error) = crate::train::train(&setup, &dir) {
-            let Some(engine::Error::Run(RunError::Locked { .. })) = error.downcast_ref() else {
-                return Err(error);
-            };
+            match error.downcast_ref() {
+                Some(engine::Error::Run(RunError::Locked { .. })) => {}
+                // That an arm gets no signal is a result of the study, and its report says so.
+                Some(engine::Error::NothingTrained { .. }) => {
+                    tracing::warn!("{error}");
+                    break;
+                }
+                _ => return Err(error),
+            }
             tracing::info!("{error}; waiting for it");
             thread::sleep(pause);
             pause = Duration::from_secs(30).min(2 * pause);

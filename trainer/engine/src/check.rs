@@ -2,8 +2,11 @@
 
 use progrs_core::Component;
 use progrs_core::verifiers::{GoldKind, Math};
+use progrs_model::Device;
+use progrs_study::Config;
 use progrs_study::problems::{Problem, ProblemIndex, ProblemSet};
 use rayon::prelude::*;
+use serde_json::Value;
 
 use crate::memory::{Estimate, Workload};
 use crate::prm::Plan;
@@ -22,6 +25,38 @@ pub struct Check {
     pub training_memory: Option<Estimate>,
     /// The bytes for evaluating alone, if there are benchmarks.
     pub evaluation_memory: Option<usize>,
+    /// The bytes that training writes, if there are problems to train on.
+    pub disk: Option<Disk>,
+    /// What its user should know of the settings. The sets have findings of their own.
+    pub cautions: Vec<String>,
+}
+
+/// The most that a run's folder holds, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Disk {
+    /// Those that are kept, and the one that is being written.
+    pub checkpoints: usize,
+    /// `model/`.
+    pub model: usize,
+    /// `rollouts.jsonl`, if every rollout reaches the length limit.
+    pub logs: usize,
+}
+
+impl Disk {
+    fn of(job: &Job, memory: &Estimate) -> Self {
+        /// A token's text, and a rollout's numbers.
+        const TOKEN: usize = 4;
+        const ROLLOUT: usize = 400;
+        let Config { train, rollout, .. } = &job.config;
+        let held = (train.keep_checkpoints + 1).min(train.steps.div_ceil(train.checkpoint_every));
+        let rollouts = train.steps * rollout.prompts_per_step * rollout.group_size;
+        // A checkpoint has the weights in the gradients' place, beside both moments.
+        Self {
+            checkpoints: held.saturating_mul(memory.optimizer),
+            model: memory.optimizer / 3,
+            logs: rollouts.saturating_mul(ROLLOUT + TOKEN * rollout.max_new_tokens),
+        }
+    }
 }
 
 /// What was found in one set of problems.
@@ -51,14 +86,13 @@ pub struct Finding {
 impl Check {
     /// Renders and tokenises every prompt, reads every gold, and looks for training problems in the benchmarks.
     /// `prm` is the plan of the job's PRM, if it has one.
-    pub fn of(job: Job, prm: Option<&Plan>) -> Result<Self> {
-        let train = job.problems.as_ref().map(|set| check_training(&job, set)).transpose()?;
+    pub fn of(job: &Job, prm: Option<&Plan>) -> Result<Self> {
+        let train = job.problems.as_ref().map(|set| check_training(job, set)).transpose()?;
         let trained = ProblemIndex::new(job.problems.as_ref().map_or(&[], |set| &set.problems));
-        let benchmarks = job.benchmarks.iter().map(|set| check_benchmark(&job, set, &trained));
+        let benchmarks = job.benchmarks.iter().map(|set| check_benchmark(job, set, &trained));
         let benchmarks: Vec<SetCheck> = benchmarks.collect::<Result<_>>()?;
         let first = job.problems.iter().chain(&job.benchmarks).flat_map(|set| &set.problems).next();
-        let prompt =
-            first.map(|first| job.prompter.prompt(&first.problem)).transpose()?.map(|prompt| prompt.text);
+        let prompt = first.map(|first| job.prompter.prompt(first)).transpose()?.map(|prompt| prompt.text);
 
         let drawn = train
             .iter()
@@ -68,24 +102,69 @@ impl Check {
             .max()
             .map(|&longest| job.training_footprint(prm).estimate(Workload::step(&job.config, longest)));
         let asked =
-            benchmarks.iter().flat_map(|set| &set.prompt_tokens).filter(|&&tokens| eval::fits(&job, tokens));
+            benchmarks.iter().flat_map(|set| &set.prompt_tokens).filter(|&&tokens| eval::fits(job, tokens));
         let evaluation_memory = asked.max().map(|&longest| {
             let prompts = job.benchmarks.iter().map(|set| set.problems.len()).sum();
             let estimate = job.footprint().estimate(Workload {
                 prompts,
                 rollouts: prompts * job.config.eval.samples,
                 prompt_tokens: longest,
-                new_tokens: eval::sampling(&job).max_new_tokens,
+                new_tokens: eval::sampling(job).max_new_tokens,
             });
             estimate.weights + estimate.sampling
         });
-        Ok(Self { train, benchmarks, prompt, training_memory, evaluation_memory })
+        let disk = training_memory.as_ref().map(|memory| Disk::of(job, memory));
+        let cautions = cautions(job, prm, training_memory);
+        Ok(Self { train, benchmarks, prompt, training_memory, evaluation_memory, disk, cautions })
     }
+
+    /// Its cautions and every set's findings, a line each.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut lines = self.cautions.clone();
+        for SetCheck { name, prompt_tokens, skipped, findings } in self.train.iter().chain(&self.benchmarks) {
+            lines
+                .extend((*skipped > 0).then(|| format!("{name}: empty gold: skipped ({skipped} more rows)")));
+            let line = |Finding { what, count, .. }: &Finding| {
+                format!("{name}: {what} ({count} of {} problems)", prompt_tokens.len())
+            };
+            lines.extend(findings.iter().map(line));
+        }
+        lines
+    }
+}
+
+fn cautions(job: &Job, prm: Option<&Plan>, memory: Option<Estimate>) -> Vec<String> {
+    let Config { prompt, reward, train, .. } = &job.config;
+    let mut lines = Vec::from_iter(reward.warning());
+    lines.extend(prm.and_then(|prm| prm.warning(reward)));
+    lines.extend(job.prompter.template.unknown.iter().map(|name| {
+        format!("prompt.template has `{{{name}}}`, which is left as it is, as no problem has such a column")
+    }));
+    lines.extend(job.prompter.unread_variables.iter().map(|name| {
+        format!(
+            "prompt.template_variables.{name} has no effect, as the model's chat template does not read it"
+        )
+    }));
+    if prompt.examples == 0 && prompt.examples_from.is_some() {
+        lines.push("prompt.examples_from has no effect, as prompt.examples is 0".into());
+    }
+    if memory.is_some() && train.learning_rate == 0.0 {
+        lines.push("train.learning_rate is 0, so the weights do not change".into());
+    }
+    if let (Some(memory), Ok(Device::Cuda(card))) = (memory, job.placement().device())
+        && memory.training() > card.memory
+    {
+        let [needed, had] = [memory.training(), card.memory].map(|bytes| bytes >> 30);
+        lines.push(format!(
+            "training needs about {needed} GiB, and the GPU has {had}; docs/gpu.md says what to lower"
+        ));
+    }
+    lines
 }
 
 impl SetCheck {
     fn new(job: &Job, set: &ProblemSet) -> Result<Self> {
-        let length = |problem: &Problem| Ok(job.prompter.prompt(&problem.problem)?.ids.len());
+        let length = |problem: &Problem| Ok(job.prompter.prompt(problem)?.ids.len());
         let prompt_tokens = set.problems.par_iter().map(length).collect::<Result<_>>()?;
         let mut check =
             Self { name: set.name.clone(), prompt_tokens, skipped: set.skipped.count, findings: Vec::new() };
@@ -97,6 +176,12 @@ impl SetCheck {
             check.note(set, unreadable.into(), |index, _| kinds[index] == GoldKind::Unreadable);
             let text = "gold unreadable as mathematics: only the same text matches";
             check.note(set, text.into(), |index, _| kinds[index] == GoldKind::Text);
+        }
+        for column in job.prompter.template.columns() {
+            let what = format!("no `{column}`: its place in prompt.template is left empty");
+            check.note(set, what, |index, _| {
+                set.problems[index].columns.get(column).is_none_or(Value::is_null)
+            });
         }
         Ok(check)
     }

@@ -35,6 +35,17 @@ pub enum Error {
     /// Training diverged. Nothing of it was saved.
     #[error("{0} not finite, so nothing was updated or saved; a lower train.learning_rate may help")]
     NotFinite(&'static str),
+    /// The run has taken all of its steps, and no rollout of any had an advantage. Its folder is finished.
+    #[error(
+        "nothing was trained: no rollout had an advantage up to step {steps}, so the model learnt nothing. `progrs show {dir}` \
+         prints the rollouts, and `progrs report {dir}` repeats the warnings"
+    )]
+    NothingTrained {
+        /// The run's folder.
+        dir: std::path::PathBuf,
+        /// All of its steps.
+        steps: usize,
+    },
     /// A GPU's memory is full. The run's last checkpoint is as it was.
     #[error(
         "the GPU ran out of memory while {doing}; any checkpoint is kept. {advice}. `progrs check` estimates the memory"

@@ -10,7 +10,7 @@ use progrs_study::problems::{Problem, ProblemSet};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{Job, Monitor, Placement, Policy, Result};
+use crate::{Error, Job, Monitor, Placement, Policy, Result};
 
 /// The config's verifier alone. Evaluation needs no scorer, and building one may load a model.
 pub fn verifier(config: &Config, registry: &Registry) -> Result<Pipeline, PipelineError> {
@@ -22,7 +22,8 @@ pub fn verifier(config: &Config, registry: &Registry) -> Result<Pipeline, Pipeli
 pub fn conditions(job: &Job) -> Result<Conditions> {
     let Placement { gpu, precision, .. } = job.placement();
     let precision = format!("{precision}{}", if gpu.is_some() { " on a GPU" } else { "" });
-    Ok(Conditions::new(&job.config, &job.files.fingerprint()?, &precision))
+    Ok(Conditions::new(&job.config, &job.files.fingerprint()?, &precision)
+        .with_examples(job.prompter.examples.hash()))
 }
 
 /// Samples what `folder` lacks, and grades every benchmark. The folder must have been opened with the job's
@@ -38,7 +39,7 @@ pub fn evaluate(
     let mut wanted = everything(job);
     wanted.retain_mut(|Wanted { problem, samples, .. }| {
         samples.retain(|&sample| folder.get(problem, sample).is_none());
-        !samples.is_empty() && seen.insert(&problem.problem)
+        !samples.is_empty() && seen.insert(folder.key(problem))
     });
     if wanted.is_empty() {
         tracing::info!("every completion is stored already, so none is sampled");
@@ -48,12 +49,26 @@ pub fn evaluate(
             Ok(folder.add(&wanted[index].set.name, wanted[index].problem, sample, completion)?)
         })?;
     }
-    let stored = |problem| samples.clone().flat_map(|sample| folder.get(problem, sample).cloned()).collect();
+    // The first release did not store whether the prompt opened `<think>`.
+    let marked =
+        |stored: &Completion| Completion { open_think: job.prompter.opens_think(), ..stored.clone() };
+    let stored =
+        |problem| samples.clone().flat_map(|sample| folder.get(problem, sample).map(marked)).collect();
     let problems = job.benchmarks.iter().flat_map(|set| &set.problems);
-    grade_all(job, pipeline, &problems.map(stored).collect::<Vec<_>>())
+    let all = grade_all(job, pipeline, &problems.map(stored).collect::<Vec<_>>())?;
+    match all.iter().find(|scores| scores.problems == 0) {
+        Some(ungraded) => Err(Error::Invalid(no_score(ungraded))),
+        None => Ok(all),
+    }
 }
 
-/// The lines of `eval.jsonl` for the policy after `step`, one per benchmark.
+fn no_score(Scores { benchmark, .. }: &Scores) -> String {
+    format!(
+        "{benchmark} has no score, as the verifier failed on every completion; with reward.on_error = \"stop\" it says why"
+    )
+}
+
+/// The lines of `eval.jsonl` for the policy after `step`, one per benchmark that could be graded.
 pub(crate) fn during_training(
     job: &Job,
     policy: &Policy,
@@ -71,7 +86,10 @@ pub(crate) fn during_training(
         tracing::info!("step {step}: pass@1 on {} is {:.1}%", scores.benchmark, 100.0 * scores.pass_at_1);
         json!(Line { step, scores })
     };
-    Ok(grade_all(job, pipeline, &completions)?.into_iter().map(line).collect())
+    let (graded, ungraded): (Vec<_>, _) =
+        grade_all(job, pipeline, &completions)?.into_iter().partition(|scores| scores.problems > 0);
+    ungraded.iter().for_each(|scores| tracing::warn!("step {step}: {}", no_score(scores)));
+    Ok(graded.into_iter().map(line).collect())
 }
 
 #[derive(serde::Serialize)]
@@ -124,7 +142,7 @@ fn sample(
 ) -> Result<()> {
     let mut prompts = Vec::new();
     for (index, Wanted { problem, samples, .. }) in wanted.iter().enumerate() {
-        let ids = job.prompter.prompt(&problem.problem)?.ids;
+        let ids = job.prompter.prompt(problem)?.ids;
         if fits(job, ids.len()) {
             prompts.push((index, ids));
         } else {
@@ -151,8 +169,12 @@ fn sample(
         monitor,
         |crate::Completion { text, generation }| {
             let index = prompts[generation.request].0;
-            let completion =
-                Completion { text, tokens: generation.tokens.len(), cut_off: generation.cut_off };
+            let completion = Completion {
+                text,
+                tokens: generation.tokens.len(),
+                cut_off: generation.cut_off,
+                open_think: job.prompter.opens_think(),
+            };
             receive(index, wanted[index].samples[generation.sample], completion)
         },
     )

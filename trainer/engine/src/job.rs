@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use progrs_core::centering::{CorrectZscore, PerOutcome};
+use progrs_core::{Component, Group};
 use progrs_model::{Architecture, LoraSpec, ModelFiles, Precision, Sampling};
-use progrs_study::problems::ProblemSet;
+use progrs_study::problems::{Problem, ProblemSet};
 use progrs_study::{Config, config};
 
 use crate::memory::Footprint;
 use crate::prm::Plan;
-use crate::{Error, Placement, Prompter, Result};
+use crate::{Completion, Error, Placement, Prompter, Result};
 
 /// A config, with its model found and its problems read.
 pub struct Job {
@@ -34,7 +36,8 @@ impl Job {
         let problems = config.data.train.as_ref().map(|source| source.load()).transpose()?;
         let benchmarks = config.eval.load()?;
         let files = ModelFiles::locate(&config.model.id, &config.model.revision)?;
-        let (architecture, prompter) = (files.architecture()?, Prompter::new(&files, &config)?);
+        let architecture = files.architecture()?;
+        let prompter = Prompter::new(&files, &config, problems.iter().chain(&benchmarks))?;
         Ok(Self { config, files, architecture, prompter, problems, benchmarks, inputs: BTreeMap::new() })
     }
 
@@ -57,7 +60,7 @@ impl Job {
             );
         }
         for problem in &set.problems {
-            if self.fits(&self.prompter.prompt(&problem.problem)?.ids) {
+            if self.fits(&self.prompter.prompt(problem)?.ids) {
                 return Ok(set);
             }
         }
@@ -126,10 +129,23 @@ impl Job {
         }
     }
 
+    /// What the policy wrote for a problem, as the reward pipeline takes it.
+    pub(crate) fn group(&self, problem: &Problem, completions: &[Completion]) -> Group {
+        Group {
+            cut_off: completions.iter().map(|completion| completion.generation.cut_off).collect(),
+            open_think: self.prompter.opens_think(),
+            ..problem.group(completions.iter().map(|completion| &completion.text))
+        }
+    }
+
     /// The hashes that a run's manifest holds. Downloads the weights if need be.
     pub(crate) fn fingerprints(&self) -> Result<BTreeMap<String, String>> {
         let mut hashes = self.inputs.clone();
         hashes.insert("model".into(), self.files.fingerprint()?);
+        let has_own_examples = self.config.prompt.examples_from.is_some();
+        hashes.extend(
+            self.prompter.examples.hash().filter(|_| has_own_examples).map(|hash| ("examples".into(), hash)),
+        );
         hashes.extend(self.problems.iter().map(|set| ("data".into(), set.hash.clone())));
         hashes
             .extend(self.benchmarks.iter().map(|set| (format!("benchmark {}", set.name), set.hash.clone())));
@@ -144,4 +160,19 @@ impl Job {
         hashes.extend(prm.map(|prm| prm.fingerprint()).transpose()?.flatten());
         Ok(hashes)
     }
+}
+
+/// Refuses settings under which every advantage is 0, whatever is sampled.
+pub fn can_learn(config: &Config) -> Result<()> {
+    let Config { rollout, reward, .. } = config;
+    let cause = match &*reward.centering.name {
+        _ if rollout.group_size > 1 => return Ok(()),
+        _ if rollout.resample_rounds > 0 => "rollout.resample_rounds drops every group of one outcome",
+        _ if reward.lambda_prm == 0.0 => "reward.lambda_prm is 0",
+        PerOutcome::NAME | CorrectZscore::NAME => "this reward.centering leaves nothing of its process score",
+        _ => return Ok(()),
+    };
+    Err(Error::Invalid(format!(
+        "rollout.group_size is 1, which can give no gradient: a lone rollout has no outcome advantage, and {cause}"
+    )))
 }

@@ -26,14 +26,15 @@ pub mod prm_training;
 mod prompter;
 mod rollouts;
 mod trainer;
+mod watch;
 
 pub use course::Ending;
 pub use error::{Error, Result};
-pub use job::Job;
+pub use job::{Job, can_learn};
 pub use learner::UpdateMetrics;
 pub use metrics::Metrics;
 pub use monitor::{Event, Monitor, Silent, Stage};
-pub use placement::Placement;
+pub use placement::{Placement, settle_precision};
 pub use policy::{Completion, Policy};
 pub use prompter::Prompter;
 pub use trainer::train;

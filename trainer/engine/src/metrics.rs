@@ -22,6 +22,8 @@ pub struct Metrics {
     pub mean_length: Option<f64>,
     /// The share of rollouts that hit the length limit.
     pub cut_off: Option<f64>,
+    /// The share of rollouts in which the verifier found no answer.
+    pub no_answer: Option<f64>,
     /// The policy's mean entropy per sampled token, in nats.
     pub entropy: Option<f64>,
     /// Signs of reward hacking.
@@ -56,7 +58,7 @@ impl Metrics {
         let included =
             || rollouts.episodes.iter().flat_map(Episode::included).map(|(generation, _)| generation);
         let scored = || rollouts.episodes.iter().flat_map(|episode| episode.scored.included());
-        let right = scored().filter(|s| s.assessment.verdict.is_correct()).count();
+        let with = |outcome| scored().filter(|s| s.assessment.verdict.outcome == outcome).count();
         let share = |count: usize, of: usize| (of > 0).then(|| count as f64 / of as f64);
         let (count, tokens) =
             (included().count(), included().map(|generation| generation.tokens.len()).sum());
@@ -66,16 +68,17 @@ impl Metrics {
             step,
             step_seconds,
             trained_tokens: trained.map(|(generation, _)| generation.tokens.len()).sum(),
-            accuracy: share(right, count),
+            accuracy: share(with(Outcome::Correct), count),
             mean_length: share(tokens, count),
             cut_off: share(included().filter(|generation| generation.cut_off).count(), count),
+            no_answer: share(with(Outcome::NoAnswer), count),
             entropy: (tokens > 0)
                 .then(|| included().map(|generation| generation.entropy).sum::<f64>() / tokens as f64),
             monitors: Monitors::of(&rollouts.episodes.iter().map(Episode::observed).collect::<Vec<_>>()),
             rollouts: sampled().count(),
             sampled_tokens: sampled().map(|generation| generation.tokens.len()).sum(),
             excluded: sampled().count() - count,
-            bad_gold: scored().filter(|s| s.assessment.verdict.outcome == Outcome::BadGold).count(),
+            bad_gold: with(Outcome::BadGold),
             dropped_groups: rollouts.episodes.len() - rollouts.trained().count(),
             skipped_prompts: rollouts.skipped,
             prm_overlong: rollouts.overlong,

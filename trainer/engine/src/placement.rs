@@ -3,9 +3,11 @@
 use std::fmt;
 
 use progrs_model::{Decoder, Device, Matrices, ModelFiles, Precision, has_native_bf16};
-use progrs_study::config;
+use progrs_study::{Config, config};
+use serde_json::json;
 
 use crate::out_of_memory::Phase;
+use crate::prm::{PrmParams, local_params};
 use crate::{Error, Result};
 
 /// A config's `device` and `precision`, with `auto` settled for this machine.
@@ -53,6 +55,24 @@ impl Placement {
     fn refusal(self, cause: &progrs_model::Error) -> Error {
         Error::Invalid(format!("{cause}; set {} to `cpu` to do without", self.key))
     }
+}
+
+/// The config with each `auto` precision as what it comes to, which is how a run stores it. With `on_gpu`, a device
+/// of `auto` is taken for a GPU, as for a run that another machine will make.
+pub fn settle_precision(config: &Config, on_gpu: bool) -> Result<Config> {
+    let settled = |device, precision| {
+        let device = if on_gpu && device == config::Device::Auto { config::Device::Cuda(0) } else { device };
+        match Placement::new("", device, precision).precision {
+            Precision::F32 => config::Precision::F32,
+            Precision::Bf16 => config::Precision::Bf16,
+        }
+    };
+    let mut config = config.clone();
+    config.model.precision = settled(config.model.device, config.model.precision);
+    if let Some(PrmParams { device, precision, .. }) = local_params(&config.reward)? {
+        config.reward.scorer.params.insert("precision".into(), json!(settled(device, precision)));
+    }
+    Ok(config)
 }
 
 impl fmt::Display for Placement {

@@ -1,42 +1,94 @@
 //! From problems to tokens, and from tokens back to completions.
 
+use progrs_core::opens_think;
 use progrs_model::{ModelFiles, Prompt, Tokenizer};
 use progrs_study::Config;
 use progrs_study::config::PromptConfig;
+use progrs_study::problems::{Problem, ProblemSet};
+use progrs_study::prompt::{Example, Examples, Template};
 
-use crate::Result;
+use crate::{Error, Result};
+
+/// What lies between two examples in plain text.
+const GAP: &str = "\n\n";
 
 /// The model's tokenizer, with the config's prompt and stop strings.
 pub struct Prompter {
     tokenizer: Tokenizer,
     prompt: PromptConfig,
+    pub(crate) template: Template,
+    pub(crate) examples: Examples,
+    /// Those of `prompt.template_variables` that the chat template does not mention.
+    pub(crate) unread_variables: Vec<String>,
     stop: Vec<String>,
+    stop_ids: Vec<u32>,
+    open_think: bool,
 }
 
 impl Prompter {
-    /// Loads the tokenizer.
-    pub fn new(files: &ModelFiles, config: &Config) -> Result<Self> {
-        Ok(Self {
-            tokenizer: Tokenizer::load(files)?,
-            prompt: config.prompt.clone(),
-            stop: config.rollout.stop.clone(),
-        })
+    /// Loads the tokenizer and any worked examples. The template may name any column of `sets`.
+    pub fn new<'a>(
+        files: &ModelFiles,
+        config: &Config,
+        sets: impl IntoIterator<Item = &'a ProblemSet>,
+    ) -> Result<Self> {
+        let prompt = config.prompt.clone();
+        let mut tokenizer = Tokenizer::load(files)?;
+        let unread = prompt.template_variables.iter().filter(|(name, value)| !tokenizer.define(name, value));
+        let unread_variables = unread.map(|(name, _)| name.clone()).collect();
+        let examples = config.examples_source().map(|source| Examples::load(source, prompt.examples));
+
+        let problems: Vec<_> = sets.into_iter().flat_map(|set| &set.problems).collect();
+        let is_column = |name: &str| problems.iter().any(|problem| problem.columns.contains_key(name));
+        let mut stop = config.rollout.stop.clone();
+        if !prompt.chat && prompt.examples > 0 && !prompt.label().is_empty() {
+            stop.push(format!("{GAP}{}", prompt.label()));
+        }
+        let mut prompter = Self {
+            stop_ids: stop_ids(&tokenizer, &config.rollout.stop)?,
+            template: Template::new(&prompt.template, is_column),
+            examples: examples.transpose()?.unwrap_or_default(),
+            tokenizer,
+            prompt,
+            unread_variables,
+            stop,
+            open_think: false,
+        };
+        let any = Problem { problem: "?".into(), ..Problem::default() };
+        prompter.open_think = prompter.prompt(&any).is_ok_and(|prompt| opens_think(&prompt.text));
+        Ok(prompter)
     }
 
     /// What the policy is given for a problem.
-    pub fn prompt(&self, problem: &str) -> Result<Prompt> {
-        let text = self.prompt.template.replace("{problem}", problem);
+    pub fn prompt(&self, problem: &Problem) -> Result<Prompt> {
+        let worked = |example: &Example| (self.template.render(&example.problem), example.solution.clone());
+        let examples: Vec<_> = self.examples.before(problem).map(worked).collect();
+        let asked = self.template.render(problem);
+        if !self.prompt.chat {
+            let space = if asked.ends_with(char::is_whitespace) { "" } else { " " };
+            let before: String = examples
+                .iter()
+                .map(|(problem, solution)| format!("{problem}{space}{solution}{GAP}"))
+                .collect();
+            return Ok(self.tokenizer.encode_plain(&(before + &asked))?);
+        }
         let system = self.prompt.system.as_deref().filter(|system| !system.is_empty());
-        Ok(if self.prompt.chat {
-            self.tokenizer.encode_chat(system, &text)?
-        } else {
-            self.tokenizer.encode_plain(&text)?
-        })
+        let mut turns = Vec::from_iter(system.map(|system| ("system", system)));
+        turns.extend(
+            examples.iter().flat_map(|(problem, solution)| [("user", &**problem), ("assistant", solution)]),
+        );
+        turns.push(("user", &asked));
+        Ok(self.tokenizer.encode_turns(&turns)?)
+    }
+
+    /// Whether its prompts leave the model inside `<think>`.
+    pub fn opens_think(&self) -> bool {
+        self.open_think
     }
 
     /// The tokens that end a completion.
     pub fn stop_ids(&self) -> &[u32] {
-        self.tokenizer.stop_ids()
+        &self.stop_ids
     }
 
     /// Whether the last token completed a stop string.
@@ -65,4 +117,27 @@ impl Prompter {
     fn tail(&self, tokens: &[u32]) -> usize {
         tokens.len().saturating_sub(self.stop.iter().map(String::len).max().unwrap_or(0) + 1)
     }
+}
+
+/// The model's own, and the special tokens among `stops`. Those are in no decoded text, so no string could find them.
+fn stop_ids(tokenizer: &Tokenizer, stops: &[String]) -> Result<Vec<u32>> {
+    let mut ids = tokenizer.stop_ids().to_vec();
+    for stop in stops {
+        match tokenizer
+            .special_tokens()
+            .filter(|(_, token)| stop.contains(token))
+            .max_by_key(|(_, token)| token.len())
+        {
+            Some((id, token)) if stop.trim() == token.trim() => {
+                ids.extend((!ids.contains(&id)).then_some(id))
+            }
+            Some((_, token)) => {
+                let cause =
+                    format!("{stop:?} joins the special token {token} to other text; list that token alone");
+                return Err(Error::Invalid(format!("rollout.stop: {cause}")));
+            }
+            None => {}
+        }
+    }
+    Ok(ids)
 }

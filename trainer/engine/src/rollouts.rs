@@ -35,13 +35,19 @@ impl Episode {
 
     /// A line of `rollouts.jsonl`, which `progrs score` reads.
     pub fn record(&self, step: usize) -> Value {
-        let Group { problem, answer, completions, penalties, columns, .. } = &self.group;
+        let Group { problem, answer, completions, cut_off, open_think, penalties, columns, .. } = &self.group;
         let mut line =
             json!({ "step": step, "problem": problem, "answer": answer, "completions": completions });
         let fields = line.as_object_mut().expect("it is an object");
         if let Value::Object(scored) = json!(self.scored) {
             fields.extend(scored);
         }
+        let verdicts =
+            || self.scored.rollouts.iter().map(|scored| Some(&scored.as_ref().ok()?.assessment.verdict));
+        fields.insert("extracted".into(), verdicts().map(|verdict| verdict?.extracted.as_deref()).collect());
+        fields.insert("reasons".into(), verdicts().map(|verdict| Some(&*verdict?.reason)).collect());
+        fields.insert("cut_off".into(), json!(cut_off));
+        fields.extend(open_think.then(|| ("open_think".into(), true.into())));
         fields.insert("tokens".into(), self.generations.iter().map(|g| g.tokens.len()).collect());
         fields.insert("trained".into(), self.trained.into());
         fields.extend((!penalties.is_empty()).then(|| ("penalties".into(), json!(penalties))));
@@ -113,7 +119,7 @@ impl<'a> Collector<'a> {
             let mut prompts = Vec::new();
             while prompts.len() < wanted {
                 let problem = &self.problems[self.order.at(drawn + rollouts.drawn() + prompts.len())];
-                match job.prompter.prompt(&problem.problem)?.ids {
+                match job.prompter.prompt(problem)?.ids {
                     prompt if job.fits(&prompt) => prompts.push((problem, prompt)),
                     _ => rollouts.skipped += 1,
                 }
@@ -130,8 +136,11 @@ impl<'a> Collector<'a> {
             rollouts.sample_seconds += start.elapsed().as_secs_f64();
 
             let start = Instant::now();
-            let groups: Vec<_> =
-                prompts.iter().zip(&completions).map(|((problem, _), c)| self.group(problem, c)).collect();
+            let groups: Vec<_> = prompts
+                .iter()
+                .zip(&completions)
+                .map(|((problem, prompt), own)| self.group(problem, prompt, own))
+                .collect();
             let (earlier, scored) = (pipeline.overlong(), pipeline.score_all(&groups)?);
             rollouts.overlong += pipeline.overlong() - earlier;
             for ((((_, prompt), completions), group), scored) in
@@ -149,13 +158,13 @@ impl<'a> Collector<'a> {
         Ok(rollouts)
     }
 
-    fn group(&self, problem: &Problem, completions: &[Completion]) -> Group {
+    fn group(&self, problem: &Problem, prompt: &[u32], completions: &[Completion]) -> Group {
         let RolloutConfig { length_penalty, max_new_tokens, .. } = self.job.config.rollout;
-        let penalty =
-            |completion: &Completion| overlong_penalty(completion.generation.tokens.len(), max_new_tokens);
+        let limit = max_new_tokens.min(self.job.architecture.max_positions - prompt.len());
+        let penalty = |completion: &Completion| overlong_penalty(completion.generation.tokens.len(), limit);
         Group {
             penalties: if length_penalty { completions.iter().map(penalty).collect() } else { Vec::new() },
-            ..problem.group(completions.iter().map(|completion| &completion.text))
+            ..self.job.group(problem, completions)
         }
     }
 }

@@ -9,13 +9,15 @@ use serde_json::Value;
 
 use crate::course::{Course, follow};
 use crate::learner::Learner;
-use crate::rollouts::{Collector, Rollouts};
-use crate::{Ending, Event, Job, Metrics, Monitor, Result, Stage, eval};
+use crate::rollouts::Collector;
+use crate::watch::{Watch, require_training};
+use crate::{Ending, Event, Job, Metrics, Monitor, Result, Stage, can_learn, eval, settle_precision};
 
 /// Trains `job` in the folder `dir`, or resumes the run that is there.
 ///
 /// `pipeline` is called once it is clear that there is work to do, as it may load a model. If a reward
-/// component fails, the last whole step is saved before the error is returned.
+/// component fails, the last whole step is saved before the error is returned. A run in which no rollout ever had an
+/// advantage ends with [`NothingTrained`](crate::Error::NothingTrained).
 pub fn train(
     job: &Job,
     pipeline: impl FnOnce() -> Result<Pipeline, PipelineError>,
@@ -23,15 +25,21 @@ pub fn train(
     monitor: &dyn Monitor,
 ) -> Result<Ending> {
     let problems = job.trainable()?;
+    can_learn(&job.config)?;
     job.find_devices()?;
-    let run = RunFolder::open(dir, &job.config, job.training_fingerprints()?)?;
+    let run = RunFolder::open(dir, &settle_precision(&job.config, false)?, job.training_fingerprints()?)?;
     if run.finished_at() == Some(job.config.train.steps) {
-        return Ok(Ending::AlreadyFinished);
+        return require_training(dir, job).map(|()| Ending::AlreadyFinished);
     }
+    let watch = Watch::start(job, dir)?;
     let pipeline = pipeline()?;
     let learner = Learner::new(job, run.checkpoint())?;
     let collector = Collector::new(job, &problems.problems, &pipeline);
-    follow(Trainer { job, pipeline: &pipeline, collector, learner }, run, &job.config, monitor)
+    match follow(Trainer { job, pipeline: &pipeline, collector, learner, watch }, run, &job.config, monitor)?
+    {
+        Ending::Finished => require_training(dir, job).map(|()| Ending::Finished),
+        other => Ok(other),
+    }
 }
 
 struct Trainer<'a> {
@@ -39,6 +47,7 @@ struct Trainer<'a> {
     pipeline: &'a Pipeline,
     collector: Collector<'a>,
     learner: Learner<'a>,
+    watch: Watch<'a>,
 }
 
 impl Course for Trainer<'_> {
@@ -55,8 +64,8 @@ impl Course for Trainer<'_> {
             run.append(Log::Rollouts, &episode.record(step))?;
         }
         run.append(Log::Metrics, &metrics)?;
-        warn_of_omissions(&metrics, &rollouts);
         monitor.observe(Event::Step(&metrics));
+        self.watch.step(&metrics, &rollouts);
         Ok(rollouts.drawn())
     }
 
@@ -74,19 +83,5 @@ impl Course for Trainer<'_> {
 
     fn finish(&mut self, step: usize, run: &mut RunFolder) -> Result<()> {
         Ok(run.save_model(step, |dir| Ok(self.learner.save_model(dir)?))?)
-    }
-}
-
-fn warn_of_omissions(metrics: &Metrics, rollouts: &Rollouts) {
-    let Metrics { step, excluded, skipped_prompts, bad_gold, .. } = *metrics;
-    let mut results = rollouts.episodes.iter().flat_map(|episode| &episode.scored.rollouts);
-    if let Some(failure) = results.find_map(|result| result.as_ref().err()) {
-        tracing::warn!("step {step} left out {excluded} of its rollouts; the first because {failure}");
-    }
-    if skipped_prompts > 0 {
-        tracing::warn!("step {step} passed over {skipped_prompts} prompts; see rollout.max_prompt_tokens");
-    }
-    if bad_gold > 0 {
-        tracing::warn!("step {step} has {bad_gold} rollouts whose gold cannot be read; see `progrs check`");
     }
 }

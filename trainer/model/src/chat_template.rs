@@ -46,6 +46,13 @@ impl ChatTemplate {
         Ok(Self(environment))
     }
 
+    /// Makes `value` known to the template, as a keyword argument of `apply_chat_template` is. Returns whether the
+    /// template's text has that name anywhere.
+    pub fn define(&mut self, name: &str, value: &serde_json::Value) -> bool {
+        self.0.add_global(name.to_owned(), Value::from(Serde(value)));
+        self.0.get_template(NAME).is_ok_and(|template| template.source().contains(name))
+    }
+
     /// The `turns`, each a role and its content, and then the start of an answer if one is `awaited`.
     pub fn render(&self, turns: &[(&str, &str)], awaited: bool) -> Result<String, Error> {
         let messages: Vec<_> =

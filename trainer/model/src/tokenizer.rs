@@ -26,6 +26,8 @@ pub struct Tokenizer {
     /// The template's file and what came of compiling it. A faulty one does not hinder plain prompts.
     template: Option<(PathBuf, Result<ChatTemplate, minijinja::Error>)>,
     stop_ids: Vec<u32>,
+    /// The special tokens that decoding leaves out, by id.
+    hidden: BTreeMap<u32, String>,
     pub(crate) bos_id: Option<u32>,
 }
 
@@ -60,7 +62,26 @@ impl Tokenizer {
         };
         let template = source.map(|(source, path)| (path, ChatTemplate::compile(&source, &special_tokens)));
         let bos_id = special_tokens.get("bos_token").and_then(|bos| inner.token_to_id(bos));
-        Ok(Self { path, inner, template, stop_ids, bos_id })
+        // Without its tags, reasoning would be graded as if it were the answer.
+        let hidden = inner
+            .get_added_tokens_decoder()
+            .into_iter()
+            .filter(|(_, token)| token.special && !["<think>", "</think>"].contains(&&*token.content));
+        let hidden = hidden.map(|(id, token)| (id, token.content)).collect();
+        Ok(Self { path, inner, template, stop_ids, hidden, bos_id })
+    }
+
+    /// Gives the chat template a variable, such as `enable_thinking`. Returns whether the template mentions it.
+    pub fn define(&mut self, name: &str, value: &Value) -> bool {
+        self.template
+            .iter_mut()
+            .flat_map(|(_, template)| template)
+            .any(|template| template.define(name, value))
+    }
+
+    /// The ids and the text of the special tokens, which [`decode`](Self::decode) leaves out.
+    pub fn special_tokens(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.hidden.iter().map(|(&id, text)| (id, &**text))
     }
 
     /// A user's turn, after the system's if there is one, in the model's chat template.
@@ -69,8 +90,13 @@ impl Tokenizer {
     pub fn encode_chat(&self, system: Option<&str>, user: &str) -> Result<Prompt> {
         let turns: Vec<_> =
             system.map(|system| ("system", system)).into_iter().chain([("user", user)]).collect();
+        self.encode_turns(&turns)
+    }
+
+    /// As [`encode_chat`](Self::encode_chat), for any turns, each a role and its content.
+    pub fn encode_turns(&self, turns: &[(&str, &str)]) -> Result<Prompt> {
         let advice = "; set `prompt.chat = false` to prompt it with plain text";
-        self.encode(self.render(&turns, true, advice)?, false)
+        self.encode(self.render(turns, true, advice)?, false)
     }
 
     /// As [`ChatTemplate::render`]. `advice` ends the error of a model that has no template.
@@ -91,7 +117,8 @@ impl Tokenizer {
 
     /// The text of `ids`, without special tokens or ids that the tokenizer does not know.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        self.inner.decode(ids, true).map_err(|cause| Error::malformed(&self.path, cause))
+        let shown: Vec<u32> = ids.iter().copied().filter(|id| !self.hidden.contains_key(id)).collect();
+        self.inner.decode(&shown, false).map_err(|cause| Error::malformed(&self.path, cause))
     }
 
     /// Every end-of-sequence id of `config.json`, `generation_config.json` and the tokenizer, ascending.

@@ -1,4 +1,4 @@
-//! SmolLM2 against transformers. It runs only if `PROGRS_PYTHON` names an interpreter that has
+//! SmolLM2 against transformers. It needs `PROGRS_PYTHON` to name an interpreter that has
 //! `tests/requirements.txt`, and downloads the model unless it is cached.
 
 use std::process::Command;
@@ -32,10 +32,9 @@ fn cases(tokenizer: &Tokenizer) -> Cases {
 }
 
 #[test]
+#[ignore = "needs a Python with tests/requirements.txt in PROGRS_PYTHON"]
 fn smollm2_matches_transformers() {
-    let Some(python) = std::env::var_os("PROGRS_PYTHON") else {
-        return eprintln!("skipped: PROGRS_PYTHON is not set");
-    };
+    let python = std::env::var_os("PROGRS_PYTHON").expect("PROGRS_PYTHON is set");
     let files = ModelFiles::locate(MODEL, "main").unwrap();
     let tokenizer = Tokenizer::load(&files).unwrap();
     let (cases, dir) = (cases(&tokenizer), tempfile::tempdir().unwrap());

@@ -3,7 +3,7 @@
 use std::fs;
 
 use candle_core::{DType, Device, Tensor};
-use progrs_model::{LoraSpec, Result, TensorFiles, Tokenizer, write_tensors};
+use progrs_model::{Decoder, LoraSpec, Precision, Result, TensorFiles, Tokenizer, write_tensors};
 use serde_json::json;
 
 use crate::fixtures::{FAMILIES, Scratch, assert_refused, fixture, locate, tiny};
@@ -145,4 +145,25 @@ fn adapters_that_are_not_plain_lora_are_refused_by_name() {
         ("base_model.model.lm_head.lora_A.weight".to_owned(), Tensor::new(&[0f32], &Device::Cpu).unwrap());
     write_tensors(&adapter.path("adapter_model.safetensors"), &[head]).unwrap();
     assert_refused(adapter.files().unwrap().adapter(), &["lm_head.lora_A.weight"]);
+}
+
+#[test]
+fn a_tied_config_is_untied_if_the_checkpoint_has_another_output_layer() {
+    let logits = |model: &Scratch| {
+        let mut decoder = Decoder::load(&model.files().unwrap(), Precision::F32).unwrap();
+        decoder.train_all().unwrap();
+        let is_untied = decoder.trained_tensors().iter().any(|(name, _)| name == "lm_head.weight");
+        (flat(&decoder.logits(&[5, 6]).unwrap()), is_untied)
+    };
+    let (tied, _) = logits(&Scratch::model("qwen2"));
+    for factor in [1f32, 2.0] {
+        let (model, mut tensors) = (Scratch::model("qwen2"), read_all(&tiny("qwen2").weights().unwrap()));
+        let embedding = tensors.iter().find(|(name, _)| name.contains("embed")).unwrap().1.clone();
+        tensors.push(("lm_head.weight".into(), (embedding * f64::from(factor)).unwrap()));
+        write_tensors(&model.path("model.safetensors"), &tensors).unwrap();
+        assert_eq!(
+            logits(&model),
+            (tied.iter().map(|logit| logit * factor).collect::<Vec<f32>>(), factor != 1.0)
+        );
+    }
 }

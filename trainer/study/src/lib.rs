@@ -5,6 +5,7 @@ pub mod eval;
 pub mod monitors;
 pub mod prm;
 pub mod problems;
+pub mod prompt;
 pub mod replay;
 pub mod report;
 pub mod rows;

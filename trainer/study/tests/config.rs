@@ -197,7 +197,7 @@ fn errors_give_the_line_and_what_to_do() {
         ("seed = 1\nseed = 2", "duplicate key"),
         ("[rollout]\ngroup_size = 80000000000", "at most 4096"),
         ("[rollout]\ntemperature = 0", "must be at least 0.001"),
-        ("[rollout]\nmin_new_tokens = 500", "at most rollout.max_new_tokens, which is 128"),
+        ("[rollout]\nmin_new_tokens = 5000", "at most rollout.max_new_tokens, which is 1024"),
         ("[rollout]\nstop = [\"\"]", "must not be empty"),
         ("[lora]\ntargets = [\"qproj\"]", "did you mean `q_proj`?"),
         ("[lora]\ntargets = [\"q_proj\", \"q_proj\"]", "twice"),

@@ -43,6 +43,17 @@ unsafe fn items<'a, T>(ptr: *const T, len: usize) -> &'a [T] {
     unsafe { Slice { ptr, len }.get().unwrap_or_default() }
 }
 
+/// A copy in which the fields that an older host lacks are zero.
+unsafe fn whole(rollout: *const abi::Rollout) -> abi::Rollout {
+    let mut copy = std::mem::MaybeUninit::<abi::Rollout>::zeroed();
+    // SAFETY: the host's struct starts with its size, and zero is a value of every field.
+    unsafe {
+        let size = (*rollout).size.min(size_of::<abi::Rollout>());
+        rollout.cast::<u8>().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), size);
+        copy.assume_init()
+    }
+}
+
 fn one_each<T>(results: Vec<T>, count: usize) -> Result<Vec<T>> {
     match results.len() {
         found if found == count => Ok(results),
@@ -59,7 +70,8 @@ unsafe fn per_rollout<T>(
 ) -> Result<()> {
     // SAFETY: see the module's comment.
     unsafe {
-        let batch = || batch.iter().map(|&rollout| &*rollout);
+        let batch: Vec<abi::Rollout> = batch.iter().map(|&rollout| whole(rollout)).collect();
+        let batch = || batch.iter();
         let steps: Vec<&str> = batch().flat_map(|r| items(r.steps, r.step_count)).map(|&s| text(s)).collect();
         // A group's rollouts share their columns, which are parsed once.
         let (mut columns, mut owners) = (Vec::<Columns>::new(), Vec::with_capacity(batch().len()));
@@ -75,6 +87,7 @@ unsafe fn per_rollout<T>(
             problem: text(rollout.problem),
             answer: text(rollout.answer),
             completion: text(rollout.completion),
+            cut_off: rollout.cut_off != 0,
             steps: steps.split_off(..rollout.step_count).unwrap_or_default(),
             recorded: rollout.recorded.get(),
             columns: &columns[owner],

@@ -118,6 +118,7 @@ fn lend<T>(rollouts: &[Rollout], borrower: impl FnOnce(&[*const abi::Rollout]) -
                 steps: steps[first_step..].as_ptr(),
                 step_count: rollout.steps.len(),
                 recorded: rollout.recorded.map_or(Slice::NULL, Slice::new),
+                cut_off: rollout.cut_off.into(),
             });
             first_step += rollout.steps.len();
         }

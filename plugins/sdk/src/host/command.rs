@@ -31,7 +31,10 @@ pub fn describe(kind: Kind, options: Options) -> Descriptor {
         let params = schema::apply(&rules, params)?;
         find_program(words(&params).next().unwrap_or_default())
             .map_err(|why| ParamError::new("command", why))?;
-        Ok(params)
+        match script(&Vec::from_iter(words(&params))).filter(|script| !Path::new(script).exists()) {
+            Some(script) => Err(ParamError::new("command", format!("there is no script `{script}`"))),
+            None => Ok(params),
+        }
     };
     let build = move |params: &Params, context: &Context| {
         let program = Program {
@@ -64,6 +67,21 @@ pub fn command_files(params: &Params) -> std::io::Result<Vec<(PathBuf, String)>>
 
 fn words(params: &Params) -> impl Iterator<Item = &str> {
     params.get("command").and_then(|words| words.as_array()).into_iter().flatten().filter_map(|w| w.as_str())
+}
+
+/// The file that a command line has an interpreter run, if it plainly does.
+fn script<'a>(words: &[&'a str]) -> Option<&'a str> {
+    const INTERPRETERS: [&str; 13] = [
+        "python", "pypy", "uv", "sh", "bash", "zsh", "node", "deno", "ruby", "perl", "lua", "julia",
+        "Rscript",
+    ];
+    let (program, arguments) = words.split_first()?;
+    let name = program.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    // After these options come a module's name or code.
+    let mut arguments = arguments.iter().take_while(|word| !["-c", "-m", "-e"].contains(word));
+    let is_path =
+        |word: &&&str| word.contains(['.', '/']) && !word.starts_with('-') && !word.contains([' ', '=', ':']);
+    arguments.find(is_path).copied().filter(|_| INTERPRETERS.contains(&name))
 }
 
 fn find_program(program: &str) -> Result<(), String> {

@@ -48,17 +48,21 @@ impl Queue {
     pub fn of(study: &Path) -> anyhow::Result<Self> {
         let submissions = Submission::all(study)?;
         let mut live = BTreeMap::new();
-        for submissions in submissions.chunks(1000) {
+        let by_cluster = submissions.chunk_by(|a, b| a.clusters == b.clusters);
+        for submissions in by_cluster.flat_map(|submissions| submissions.chunks(1000)) {
             let names: Vec<&str> = submissions.iter().map(|submission| &*submission.name).collect();
             let mut squeue = Command::new("squeue");
             squeue.args(["--all", "--array", "--noheader", "--states=all", "--format=%j %K %i %T"]);
+            squeue.args(submissions[0].clusters.iter().map(|clusters| format!("--clusters={clusters}")));
             // These variables filter the list.
             for (name, _) in
                 std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_"))
             {
                 squeue.env_remove(name);
             }
-            for line in output_of(squeue.arg(format!("--name={}", names.join(","))))?.lines() {
+            let output = output_of(squeue.arg(format!("--name={}", names.join(","))))?;
+            // Each cluster's jobs may come after a line with its name.
+            for line in output.lines().filter(|line| !line.is_empty() && !line.starts_with("CLUSTER: ")) {
                 live.extend(read(line, submissions).with_context(|| format!("squeue answered {line:?}"))?);
             }
         }

@@ -22,6 +22,7 @@ pub const MAX_TASKS: usize = 1000;
 
 const FOLDER: &str = "slurm";
 const RUNS: &str = "runs";
+const CLUSTERS: &str = "clusters";
 const SCRIPT: &str = "job.sh";
 
 pub struct Submission {
@@ -29,6 +30,8 @@ pub struct Submission {
     dir: PathBuf,
     /// The run of each task.
     pub runs: Vec<RunId>,
+    /// The clusters that it was sent to, if not to the local one.
+    pub clusters: Option<String>,
 }
 
 impl Submission {
@@ -49,6 +52,7 @@ impl Submission {
                     let name = dir.file_name().unwrap_or_default().to_string_lossy().into();
                     all.push(Self {
                         name,
+                        clusters: fs::read_to_string(dir.join(CLUSTERS)).ok(),
                         dir,
                         runs: text.lines().map(|line| line.to_owned().into()).collect(),
                     });
@@ -71,6 +75,9 @@ impl Submission {
         let write = || {
             fs::create_dir_all(&dir)?;
             fs::write(dir.join(SCRIPT), include_str!("job.sh"))?;
+            clusters(&settings.slurm.options)
+                .map(|names| fs::write(dir.join(CLUSTERS), names))
+                .transpose()?;
             fs::write(dir.join(RUNS), runs.iter().map(|run| format!("{run}\n")).collect::<String>())?;
             File::open(dir.join(RUNS))?.sync_all()
         };
@@ -110,6 +117,21 @@ fn output_pattern(dir: &Path) -> String {
     dir.map_or("/dev/null".into(), |dir| format!("{}/%a.out", dir.replace('%', "%%")))
 }
 
+/// What `sbatch` takes for `--clusters`: the last such option, or else its variable.
+fn clusters(options: &[String]) -> Option<String> {
+    let named = |(at, option): (usize, &String)| {
+        let value = ["--clusters", "--cluster", "-M"].into_iter().find_map(|flag| {
+            option.strip_prefix(flag).filter(|rest| flag == "-M" || rest.is_empty() || rest.starts_with('='))
+        })?;
+        if value.is_empty() {
+            options.get(at + 1).cloned()
+        } else {
+            Some(value.trim_start_matches('=').trim().into())
+        }
+    };
+    options.iter().enumerate().rev().find_map(named).or_else(|| std::env::var("SBATCH_CLUSTERS").ok())
+}
+
 fn resources(slurm: &SlurmConfig) -> Vec<String> {
     let SlurmConfig { partition, account, time, memory, cpus, gpus, options, .. } = slurm.clone();
     let named = [
@@ -125,4 +147,21 @@ fn resources(slurm: &SlurmConfig) -> Vec<String> {
         .filter_map(|(name, value)| Some(format!("--{name}={}", value?)))
         .chain(options)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn clusters_are_found_however_the_option_is_spelled() {
+        let clusters = |options: &str| super::clusters(&Vec::from_iter(options.split(' ').map(String::from)));
+        for options in [
+            "--clusters=a,b",
+            "-Ma,b",
+            "-M a,b",
+            "--cluster a,b",
+            "-Mc --clusters=a,b --cluster-constraint=x",
+        ] {
+            assert_eq!(clusters(options).as_deref(), Some("a,b"), "{options}");
+        }
+    }
 }

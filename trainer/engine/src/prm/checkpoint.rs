@@ -190,7 +190,7 @@ impl Checkpoint {
     /// weights if need be.
     pub fn head(&self) -> Result<Head> {
         let reader = Reader::open(&self.files, self.family.head_modules())?;
-        let Architecture { hidden_size, vocab_size, tied_embeddings, .. } = self.architecture;
+        let Architecture { hidden_size, vocab_size, .. } = self.architecture;
         let hidden =
             (self.family == Family::Qwen).then(|| reader.layer("score.0", hidden_size)).transpose()?;
         let output = match (self.family, self.quantiles.len()) {
@@ -202,7 +202,8 @@ impl Checkpoint {
             (Family::TokenClassifier, 0) => log_odds(&reader.layer("score", 2)?, 1)?,
             (Family::TokenClassifier, count) => reader.layer("score", count)?,
             (Family::PlusMinus, _) => {
-                let table = if tied_embeddings { "model.embed_tokens.weight" } else { "lm_head.weight" };
+                let table =
+                    if self.files.is_untied()? { "lm_head.weight" } else { "model.embed_tokens.weight" };
                 let splicer = self.encoder.splicer();
                 log_odds(&reader.tokens(table, vocab_size, [splicer.single("-")?, splicer.single("+")?])?, 1)?
             }

@@ -23,6 +23,7 @@ pub use http::{HttpParams, HttpScorer};
 pub(crate) use model::passes;
 pub use model::{BATCH_TOKENS, Prm, Steps};
 pub use plan::Plan;
+pub(crate) use plan::local_params;
 pub use progrs_study::config::Device;
 pub(crate) use scorer::Overlong;
 pub use scorer::{PrmParams, PrmScorer};

@@ -32,15 +32,15 @@ impl Plan {
             HttpScorer::NAME if reward.runs_scorer() => params(reward).and_then(Self::served),
             _ => return Ok(None),
         };
-        let plan = plan.map_err(|cause| Error::Invalid(format!("reward.scorer: {cause}")))?;
-        let trained = plan.checkpoint.format.as_ref().map(|format| &format.step_separator);
-        if let Some(trained) = trained.filter(|&trained| *trained != reward.step_separator) {
-            let used = &reward.step_separator;
-            tracing::warn!(
-                "the PRM was trained on steps cut at {trained:?}, but reward.step_separator is {used:?}"
-            );
-        }
-        Ok(Some(plan))
+        plan.map(Some).map_err(|cause| Error::Invalid(format!("reward.scorer: {cause}")))
+    }
+
+    /// What its user should know, if the PRM was trained on other steps than it will be given.
+    pub fn warning(&self, reward: &RewardConfig) -> Option<String> {
+        let (trained, used) = (&self.checkpoint.format.as_ref()?.step_separator, &reward.step_separator);
+        (trained != used).then(|| {
+            format!("the PRM was trained on steps cut at {trained:?}, but reward.step_separator is {used:?}")
+        })
     }
 
     /// Its [`placement`](Self::placement), without reading any file.
@@ -89,7 +89,7 @@ impl Plan {
 }
 
 /// The parameters of the `prm` scorer, if the config runs that.
-fn local_params(reward: &RewardConfig) -> Result<Option<PrmParams>> {
+pub(crate) fn local_params(reward: &RewardConfig) -> Result<Option<PrmParams>> {
     let is_local = reward.scorer.name == PrmScorer::NAME && reward.runs_scorer();
     is_local.then(|| params(reward)).transpose()
 }

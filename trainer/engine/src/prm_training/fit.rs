@@ -9,13 +9,14 @@ use progrs_core::Pipeline;
 use progrs_model::{Decoder, Dense, Matrices, ModelFiles};
 use progrs_study::Config;
 use progrs_study::prm::{Report, Solutions, Stepwise};
-use progrs_study::run::{Checkpoint, Log, RunFolder};
+use progrs_study::run::{Log, RunFolder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Objective;
 use super::batch::{Labelled, each_states};
 use super::judge::Quantiles;
+use super::objective::Start;
 use super::probe::Probe;
 use crate::course::Course;
 use crate::memory::{Footprint, MicroBatching};
@@ -89,6 +90,8 @@ pub(super) struct Fit<'a> {
     head_gradient: Dense,
     optimizer: Optimizer,
     micro_batching: MicroBatching,
+    /// It turns to the pinball loss once, and never back.
+    objective: Objective,
     groups: Vec<Vec<Stepwise>>,
     order: Order,
     held_out: Vec<Solutions>,
@@ -137,7 +140,7 @@ impl<'a> Fit<'a> {
         groups: Vec<Vec<Stepwise>>,
         held_out: Vec<Solutions>,
         recorded: Pipeline,
-        checkpoint: Option<&Checkpoint>,
+        Start { checkpoint, objective }: Start,
         monitor: &dyn Monitor,
     ) -> Result<Self> {
         let (config, base) = (&job.config, base.with_head(&[]));
@@ -175,11 +178,22 @@ impl<'a> Fit<'a> {
             head_gradient,
             optimizer,
             micro_batching,
+            objective,
             groups,
             order,
             held_out,
             recorded,
         })
+    }
+
+    /// Spreads the heads, if `step` is the first with the pinball loss.
+    fn ready_for(&mut self, step: usize) -> Result<()> {
+        if self.objective == Objective::CrossEntropy && Objective::at(self.config, step) == Objective::Pinball
+        {
+            spread(&self.prm.head.output, &self.config.prm.quantiles)?;
+            self.objective = Objective::Pinball;
+        }
+        Ok(())
     }
 
     /// Gathers the gradient of the mean loss over the steps of `batch` that are read, and fills in `metrics`.
@@ -224,6 +238,7 @@ impl Course for Fit<'_> {
 
     fn step(&mut self, step: usize, drawn: usize, run: &RunFolder, monitor: &dyn Monitor) -> Result<usize> {
         let (config, start) = (self.config, Instant::now());
+        self.ready_for(step)?;
         let count = config.prm.batch_size;
         let batch = Labelled::new(
             &self.prm.encoder,
@@ -232,7 +247,7 @@ impl Course for Fit<'_> {
         let mut metrics = FitMetrics {
             step,
             step_seconds: 0.0,
-            objective: Objective::at(config, step),
+            objective: self.objective,
             loss: 0.0,
             grad_norm: 0.0,
             learning_rate: learning_rate(&config.train, config.train.learning_rate, step),
@@ -248,12 +263,7 @@ impl Course for Fit<'_> {
         }
         metrics.grad_norm =
             self.optimizer.step(decoder, &config.train, metrics.learning_rate, metrics.loss)?;
-        if (metrics.objective, Objective::at(config, step + 1))
-            == (Objective::CrossEntropy, Objective::Pinball)
-            && step < config.train.steps
-        {
-            spread(&self.prm.head.output, &config.prm.quantiles)?;
-        }
+        self.ready_for(config.train.steps.min(step + 1))?;
         metrics.step_seconds = start.elapsed().as_secs_f64();
         run.append(Log::Metrics, &metrics)?;
         monitor.observe(Event::Fitted(&metrics));
@@ -283,6 +293,7 @@ impl Course for Fit<'_> {
     }
 
     fn save_state(&mut self, dir: &Path) -> Result<()> {
+        self.objective.save(dir)?;
         self.optimizer.save(&mut self.prm.decoder, dir)
     }
 

@@ -81,7 +81,7 @@ impl<'a> Judge<'a> {
     /// For each of `eval.benchmarks`, a group from the config's policy for each problem. The steps are labelled
     /// if there are quantiles to hold against the labels.
     pub fn sample(&self, monitor: &dyn Monitor) -> Result<Vec<Solutions>> {
-        let mut config = Config { data: Default::default(), ..labels_config(self.config, None) };
+        let mut config = labels_config(self.config, None).without_training_data();
         if self.config.reward.scorer.name == Recorded::NAME {
             let advice = "set reward.scorer.type (`progrs plugin list` shows the scorers)";
             return Err(Error::Invalid(format!("new solutions have no recorded scores: {advice}")));

@@ -14,7 +14,7 @@ use progrs_study::run::{Log, RunFolder};
 use super::LabelMetrics;
 use super::monte_carlo::Labeller;
 use crate::course::{Course, follow};
-use crate::{Ending, Event, Job, Monitor, Policy, Result, Stage};
+use crate::{Ending, Event, Job, Monitor, Policy, Result, Stage, settle_precision};
 
 /// About this many solutions are sampled in one call, and between two checkpoints.
 const SOLUTIONS_PER_STEP: usize = 512;
@@ -56,14 +56,17 @@ pub(super) fn labels_config(config: &Config, policy: Option<&Path>) -> Config {
         ModelConfig { id: dir.to_string_lossy().into(), ..config.model.clone() }
     };
     let EvalConfig { benchmarks, limit, .. } = config.eval.clone();
-    Config {
+    let labels = Config {
         model: policy.map_or_else(|| config.model.clone(), warmed),
         lora: Default::default(),
-        data: if config.prm.train_file.is_some() { DataConfig::default() } else { config.data.clone() },
         train: TrainConfig { checkpoint_every: 1, ..TrainConfig::default() },
         eval: EvalConfig { benchmarks, limit, ..EvalConfig::default() },
         prm: PrmConfig { samples: config.prm.samples, ..PrmConfig::default() },
         ..without_prm(config)
+    };
+    match config.prm.train_file {
+        Some(_) => Config { data: DataConfig::default(), ..labels.without_training_data() },
+        None => labels,
     }
 }
 
@@ -78,7 +81,7 @@ pub(super) fn label(mut job: Job, verifier: &Pipeline, dir: &Path, monitor: &dyn
     let sets = job.benchmarks.iter().chain(&job.problems);
     job.config.train.steps =
         sets.map(|set| set.problems.len()).sum::<usize>().div_ceil(problems_per_step(&job.config));
-    let run = RunFolder::open(dir, &job.config, job.fingerprints()?)?;
+    let run = RunFolder::open(dir, &settle_precision(&job.config, false)?, job.fingerprints()?)?;
     if run.checkpoint().is_some_and(|checkpoint| checkpoint.step == job.config.train.steps) {
         return Ok(Ending::AlreadyFinished);
     }

@@ -24,49 +24,82 @@ pub use objective::Objective;
 use progrs_core::Registry;
 use progrs_model::ModelFiles;
 use progrs_study::Config;
-use progrs_study::prm::Solutions;
-use progrs_study::run::{Log, RunFolder};
+use progrs_study::prm::{Solutions, Stepwise};
+use progrs_study::run::{Log, RunFolder, stored_config};
 
 use self::fit::Fit;
+use self::objective::Start;
 use crate::course::follow;
 use crate::out_of_memory::Phase;
-use crate::{Ending, Error, Job, Monitor, Result, eval};
+use crate::{Ending, Error, Job, Monitor, Result, eval, settle_precision};
 
 const POLICY: &str = "policy";
 const LABELS: &str = "labels";
+
+/// What a PRM is made from.
+struct Sources {
+    train_file: Option<Solutions>,
+    eval_file: Option<Solutions>,
+    /// The groups of `train_file`.
+    given: Option<Vec<Vec<Stepwise>>>,
+    base: ModelFiles,
+    /// Whether the policy has to write solutions.
+    samples: bool,
+}
+
+impl Sources {
+    fn read(job: &Job) -> Result<Self> {
+        let Config { prm, reward, .. } = &job.config;
+        let separator = &reward.step_separator;
+        let read =
+            |path: &Option<_>| path.as_deref().map(|path| Solutions::read(path, separator)).transpose();
+        let (train_file, eval_file) = (read(&prm.train_file)?, read(&prm.eval_file)?);
+        if train_file.is_none() && job.problems.is_none() {
+            let advice =
+                "set data.train to problems for the policy to solve, or prm.train_file to labelled solutions";
+            return Err(Error::Invalid(format!("there is nothing to train on: {advice}")));
+        }
+        let given = train_file.as_ref().map(|solutions| fit::groups(solutions, &job.config)).transpose()?;
+        let base = match &prm.model {
+            Some(id) => ModelFiles::locate(id, &prm.revision)?,
+            None => job.files.clone(),
+        };
+        // This refuses what is no language model before hours of labelling.
+        base.architecture()?;
+
+        let samples = train_file.is_none() || !job.benchmarks.is_empty();
+        if prm.from_policy && (prm.model.is_some() || prm.policy_steps == 0 || !samples) {
+            let needs = "prm.policy_steps, solutions to sample, and no prm.model";
+            return Err(Error::Invalid(format!("prm.from_policy needs a warmed-up policy: {needs}")));
+        }
+        if prm.policy_steps > 0 && samples && job.config.rollout.group_size == 1 {
+            return Err(Error::Invalid(
+                "prm.policy_steps can give no gradient, as rollout.group_size is 1".into(),
+            ));
+        }
+        Ok(Self { train_file, eval_file, given, base, samples })
+    }
+}
+
+/// Finds what would stop [`train`] before it loads weights.
+pub fn check(job: &Job) -> Result<()> {
+    Sources::read(job).map(drop)
+}
 
 /// Trains the PRM that the job's config describes in the folder `dir`, or resumes the run that is there.
 /// `registry` has the config's verifier and coherence policy.
 pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) -> Result<Ending> {
     let Config { prm, reward, .. } = &job.config;
     let separator = &reward.step_separator;
-    let read = |path: &Option<_>| path.as_deref().map(|path| Solutions::read(path, separator)).transpose();
-    let (train_file, eval_file) = (read(&prm.train_file)?, read(&prm.eval_file)?);
-    if train_file.is_none() && job.problems.is_none() {
-        let advice =
-            "set data.train to problems for the policy to solve, or prm.train_file to labelled solutions";
-        return Err(Error::Invalid(format!("there is nothing to train on: {advice}")));
-    }
-    let given = train_file.as_ref().map(|solutions| fit::groups(solutions, &job.config)).transpose()?;
-    let base = match &prm.model {
-        Some(id) => ModelFiles::locate(id, &prm.revision)?,
-        None => job.files.clone(),
-    };
-    // This refuses what is no language model before hours of labelling.
-    base.architecture()?;
+    let Sources { train_file, eval_file, given, base, samples } = Sources::read(job)?;
     job.placement().device()?;
-
-    let samples = train_file.is_none() || !job.benchmarks.is_empty();
-    if prm.from_policy && (prm.model.is_some() || prm.policy_steps == 0 || !samples) {
-        let needs = "prm.policy_steps, solutions to sample, and no prm.model";
-        return Err(Error::Invalid(format!("prm.from_policy needs a warmed-up policy: {needs}")));
-    }
     let mut inputs = if samples { job.fingerprints()? } else { job.inputs.clone() };
     inputs.insert("prm.model".into(), base.fingerprint()?);
     for (key, file) in [("prm.train_file", train_file), ("prm.eval_file", eval_file.clone())] {
         inputs.extend(file.map(|file| (key.into(), file.hash)));
     }
-    let run = RunFolder::open(dir, &job.config, inputs)?;
+    let earlier = stored_config(dir);
+    let run = RunFolder::open(dir, &settle_precision(&job.config, false)?, inputs)?;
     if run.finished_at() == Some(job.config.train.steps) {
         return Ok(Ending::AlreadyFinished);
     }
@@ -85,7 +118,8 @@ pub fn train(job: &Job, registry: &Registry, dir: &Path, monitor: &dyn Monitor) 
     let mut held_out =
         if job.benchmarks.is_empty() { Vec::new() } else { labelling::held_out(&labels, separator)? };
     held_out.extend(eval_file);
-    match Fit::new(job, base, groups, held_out, recorded, run.checkpoint(), monitor) {
+    let start = Start::of(&job.config, run.checkpoint(), earlier)?;
+    match Fit::new(job, base, groups, held_out, recorded, start, monitor) {
         Err(Error::Interrupted) => Ok(Ending::Stopped(0)),
         fit => follow(fit.map_err(|error| Phase::Loading.blame(error))?, run, &job.config, monitor),
     }

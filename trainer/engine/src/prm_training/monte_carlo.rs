@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use progrs_core::{Group, Pipeline, split_steps};
-use progrs_model::{Request, Sampling};
+use progrs_model::{Generation, Request, Sampling};
 use progrs_study::prm::LabelledGroup;
 use progrs_study::problems::Problem;
 use serde::Serialize;
@@ -93,7 +93,14 @@ impl Labeller<'_> {
         let labelled = |(owner, Attempts { number, problem, solutions, .. }): (usize, &Attempts)| {
             let labels =
                 solutions.iter().map(|s| s.ends.iter().map(|&end| label(owner, s, end)).collect()).collect();
-            (*number, LabelledGroup { group: problem.group(solutions.iter().map(|s| &s.text)), labels })
+            let group = problem.group(solutions.iter().map(|s| &s.text));
+            (
+                *number,
+                LabelledGroup {
+                    group: Group { open_think: self.job.prompter.opens_think(), ..group },
+                    labels,
+                },
+            )
         };
         Ok((attempts.iter().enumerate().map(labelled).collect(), metrics))
     }
@@ -106,7 +113,7 @@ impl Labeller<'_> {
     ) -> Result<Vec<Attempts<'p>>> {
         let (job, mut all) = (self.job, Vec::new());
         for &(number, problem) in problems {
-            match job.prompter.prompt(&problem.problem)?.ids {
+            match job.prompter.prompt(problem)?.ids {
                 prompt if job.fits(&prompt) => {
                     all.push(Attempts { number, problem, prompt, solutions: Vec::new() })
                 }
@@ -122,11 +129,8 @@ impl Labeller<'_> {
             Request { prompt, seeds: (0..job.config.rollout.group_size).map(seed).collect() }
         });
         let completions = self.policy.sample(requests.collect(), self.sampling(0), monitor)?;
-        let groups: Vec<Group> = all
-            .iter()
-            .zip(&completions)
-            .map(|(a, own)| a.problem.group(own.iter().map(|c| &c.text)))
-            .collect();
+        let groups: Vec<Group> =
+            all.iter().zip(&completions).map(|(a, own)| job.group(a.problem, own)).collect();
         for ((attempts, completions), verdicts) in
             all.iter_mut().zip(completions).zip(self.verifier.verify(&groups)?)
         {
@@ -174,13 +178,12 @@ impl Labeller<'_> {
                 let limit = tokens.len().min(config.rollout.max_new_tokens);
                 let stop =
                     (prefix.tokens.len() + 1..limit).find(|&end| prompter.reaches_stop(&tokens[..end]));
-                prompter.text(&tokens[..stop.unwrap_or(limit)])
+                let cut_off = stop.is_none() && (generation.cut_off || limit < tokens.len());
+                let text = prompter.text(&tokens[..stop.unwrap_or(limit)])?;
+                Ok(Completion { text, generation: Generation { cut_off, ..Generation::default() } })
             };
-            groups.push(
-                attempts[prefix.owner]
-                    .problem
-                    .group(completions.iter().map(whole).collect::<Result<Vec<_>>>()?),
-            );
+            let wholes: Vec<_> = completions.iter().map(whole).collect::<Result<_>>()?;
+            groups.push(self.job.group(attempts[prefix.owner].problem, &wholes));
         }
         for (prefix, verdicts) in wanting.iter_mut().zip(self.verifier.verify(&groups)?) {
             metrics.continuations += verdicts.len();

@@ -1,15 +1,22 @@
 //! What a PRM's heads are fitted with.
 
-use std::fmt;
+use std::path::Path;
+use std::{fmt, fs};
 
 use progrs_study::Config;
 use progrs_study::prm::pinball;
-use serde::Serialize;
+use progrs_study::run::Checkpoint;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::prm::sigmoid;
+use crate::{Error, Result};
+
+/// In a checkpoint, the objective that its heads are ready for.
+const FILE: &str = "objective.json";
 
 /// A loss on one head's logit for one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
     /// Every head learns the label's mean. Its gradient does not vanish where a head is sure and wrong.
@@ -18,8 +25,43 @@ pub enum Objective {
     Pinball,
 }
 
+/// Where fitting starts or resumes.
+pub(super) struct Start<'a> {
+    pub checkpoint: Option<&'a Checkpoint>,
+    /// What the heads are ready for. The config cannot tell, as `train.steps` may have changed.
+    pub objective: Objective,
+}
+
+impl<'a> Start<'a> {
+    /// `earlier` is the config that the run was last started with.
+    pub fn of(config: &Config, checkpoint: Option<&'a Checkpoint>, earlier: Option<Value>) -> Result<Self> {
+        let objective = match checkpoint.map(|checkpoint| (checkpoint.step, checkpoint.dir.join(FILE))) {
+            None => Objective::at(config, 1),
+            Some((_, path)) if path.exists() => {
+                let read =
+                    || -> progrs_core::Result<Objective> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
+                read().map_err(|cause| Error::Invalid(format!("{}: {cause}", path.display())))?
+            }
+            // The first release wrote no such file, and readied the heads after any step but the last.
+            Some((step, _)) => {
+                let earlier = earlier.and_then(|earlier| serde_json::from_value::<Config>(earlier).ok());
+                let earlier = earlier.as_ref().unwrap_or(config);
+                Objective::at(earlier, earlier.train.steps.min(step + 1))
+            }
+        };
+        Ok(Self { checkpoint, objective })
+    }
+}
+
 impl Objective {
-    /// The objective of `step`, counted from 1.
+    /// Writes it into a checkpoint's folder.
+    pub(super) fn save(self, dir: &Path) -> Result<()> {
+        let path = dir.join(FILE);
+        fs::write(&path, format!("\"{self}\"\n"))
+            .map_err(|cause| Error::Invalid(format!("{}: {cause}", path.display())))
+    }
+
+    /// The objective that is planned for `step`, counted from 1.
     pub(super) fn at(config: &Config, step: usize) -> Self {
         let first = (config.prm.cross_entropy_share * config.train.steps as f64).round() as usize;
         if step <= first { Self::CrossEntropy } else { Self::Pinball }

@@ -42,7 +42,9 @@ impl Decoder {
     ) -> Result<Self> {
         let ops = device.open_tested(precision)?;
         let (architecture, adapter, weights) = (files.architecture()?, files.adapter()?, files.weights()?);
-        let untied = !architecture.tied_embeddings && !files.has_own_head();
+        let untied = !files.has_own_head() && files.is_untied()?;
+        let architecture =
+            Architecture { tied_embeddings: architecture.tied_embeddings && !untied, ..architecture };
         Self::build(architecture, untied, &ops, &|name, shape| {
             let value = weights.read(name, shape)?;
             if let Some(((spec, tensors), module)) = adapter.as_ref().zip(name.strip_suffix(".weight")) {

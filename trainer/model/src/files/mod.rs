@@ -20,6 +20,7 @@ use self::folder::Folder;
 pub use self::tensors::{TensorFiles, write_tensors};
 use crate::{Architecture, Error, Result};
 
+const OUTPUT: &str = "lm_head.weight";
 const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
 const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
@@ -105,6 +106,18 @@ impl ModelFiles {
         TensorFiles::open(&self.base.weight_files()?)
     }
 
+    /// Whether the output layer has weights of its own. As in transformers, it does if the checkpoint's differ from the
+    /// embedding, whatever the config says. Downloads the weights if need be.
+    pub fn is_untied(&self) -> Result<bool> {
+        let (Architecture { tied_embeddings, vocab_size, hidden_size, .. }, weights) =
+            (self.architecture()?, self.weights()?);
+        let values = |name| -> Result<Vec<f32>> {
+            Ok(weights.read(name, &[vocab_size, hidden_size])?.flatten_all()?.to_vec1()?)
+        };
+        Ok(!tied_embeddings
+            || weights.shape(OUTPUT).is_some() && values(OUTPUT)? != values("model.embed_tokens.weight")?)
+    }
+
     /// A BLAKE3 hash of every byte of the configs, tokenizer and weights, wherever they lie.
     ///
     /// Downloads the weights if need be.
@@ -140,6 +153,9 @@ impl ModelFiles {
         // transformers 4 reads the first and 5 the second; either would round the weights on loading.
         for key in ["torch_dtype", "dtype"] {
             config.insert(key.to_owned(), "float32".into());
+        }
+        if tensors.iter().any(|(name, _)| name == OUTPUT) {
+            config.insert("tie_word_embeddings".to_owned(), false.into());
         }
         json::write(&dir.join(CONFIG), &config.into())?;
         write_tensors(&dir.join(WEIGHTS), tensors)

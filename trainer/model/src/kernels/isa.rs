@@ -11,7 +11,24 @@ pub(super) enum Level {
     Avx512Bf16,
 }
 
-pub(super) static LEVEL: LazyLock<Level> = LazyLock::new(|| {
+/// What `PROGRS_INSTRUCTIONS` names, or else the best that the CPU has. It decides what `auto` precision is.
+static CHOSEN: LazyLock<Level> =
+    LazyLock::new(|| match &*std::env::var("PROGRS_INSTRUCTIONS").unwrap_or_default().to_lowercase() {
+        "" => detect(),
+        "portable" => Level::Portable,
+        "avx2" => Level::Avx2,
+        "avx512" => Level::Avx512,
+        "avx512-bf16" => Level::Avx512Bf16,
+        other => {
+            tracing::warn!("PROGRS_INSTRUCTIONS is `{other}`, and not portable, avx2, avx512 or avx512-bf16");
+            detect()
+        }
+    });
+
+/// The instructions that the kernels use, which the CPU has.
+pub(super) static LEVEL: LazyLock<Level> = LazyLock::new(|| detect().min(*CHOSEN));
+
+fn detect() -> Level {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
@@ -24,7 +41,7 @@ pub(super) static LEVEL: LazyLock<Level> = LazyLock::new(|| {
         }
     }
     Level::Portable
-});
+}
 
 /// The name of the vector instructions in use.
 pub fn instruction_set() -> &'static str {
@@ -36,9 +53,10 @@ pub fn instruction_set() -> &'static str {
     }
 }
 
-/// Whether this CPU multiplies bf16 numbers itself. Elsewhere bf16 is emulated, and slower than f32.
+/// Whether this CPU multiplies bf16 numbers itself, or is to be treated so. Elsewhere bf16 is emulated, and slower
+/// than f32.
 pub fn has_native_bf16() -> bool {
-    *LEVEL == Level::Avx512Bf16
+    *CHOSEN == Level::Avx512Bf16
 }
 
 /// Runs `work` compiled for the widest instructions. Only what is inlined into it benefits, so the closure

@@ -24,8 +24,8 @@ pub(super) enum Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// What `spec` names when it is written in `parent`, or on the command line. A file of that very name
-    /// comes before a preset, and a preset before the file with `.toml` added. A preset extends only presets.
+    /// What `spec` names when it is written in `parent`, or on the command line. A preset comes before a
+    /// file of that very name, and that before the file with `.toml` added. A preset extends only presets.
     pub fn find(spec: &str, parent: Option<&Self>, presets: Presets<'a>) -> Result<Self, String> {
         let preset = |wanted: &str| {
             presets.iter().find(|(name, _)| *name == wanted).map(|&(name, text)| Self::Preset { name, text })
@@ -42,8 +42,13 @@ impl<'a> Document<'a> {
         };
         let path = folder.join(super::paths::expand_home(spec));
         let file = |path: PathBuf| (path.exists() && !path.is_dir()).then_some(Self::File(path));
+        let holds_settings =
+            |file: Self| file.parse().is_ok_and(|table| table.to_json() != serde_json::json!({}));
+        if preset(spec).is_some() && file(path.clone()).is_some_and(holds_settings) {
+            tracing::warn!("`{spec}` is taken for the preset; the file of that name is `./{spec}`");
+        }
         let found =
-            file(path.clone()).or_else(|| preset(spec)).or_else(|| file(path.with_added_extension("toml")));
+            preset(spec).or_else(|| file(path.clone())).or_else(|| file(path.with_added_extension("toml")));
         found.ok_or_else(|| {
             format!("there is no file {} and no preset of that name{}", path.display(), hint())
         })

@@ -26,6 +26,16 @@ pub struct Layers {
 impl Layers {
     /// Reads the file or preset `spec`, if there is one, and lays `sets`, each `KEY=VALUE`, on top.
     pub fn read(presets: Presets, spec: Option<&str>, sets: &[String]) -> Result<Self, ConfigError> {
+        Self::read_over(Value::Object(Default::default()), presets, spec, sets)
+    }
+
+    /// As [`read`](Self::read), with the tables of `base` between the defaults and the file.
+    pub fn read_over(
+        base: Value,
+        presets: Presets,
+        spec: Option<&str>,
+        sets: &[String],
+    ) -> Result<Self, ConfigError> {
         let find =
             |spec| Document::find(spec, None, presets).map_err(|message| ConfigError::new("config", message));
         let document = spec.map(find).transpose()?;
@@ -36,6 +46,7 @@ impl Layers {
         let defaults =
             serde_json::to_value(Config::default()).expect("the defaults have no path or map key to fail on");
         let mut merged = Node::from_json(defaults);
+        lay(&mut merged, Node::from_json(base));
         for layer in chain(document, presets)?.into_iter().rev() {
             lay(&mut merged, layer);
         }

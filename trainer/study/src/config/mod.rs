@@ -13,6 +13,8 @@ mod document;
 mod error;
 mod layers;
 mod paths;
+mod prompt;
+mod resuming;
 mod schema;
 mod settings;
 mod study;
@@ -23,8 +25,10 @@ pub use device::Device;
 pub use document::Presets;
 pub use error::ConfigError;
 pub use layers::Layers;
+pub use prompt::PromptConfig;
+pub use resuming::Kept;
 pub use settings::{
-    Average, Config, DataConfig, Isolation, LoraConfig, LossConfig, ModelConfig, Precision, PromptConfig,
-    RolloutConfig, Schedule, TrainConfig,
+    Average, Config, DataConfig, Isolation, LoraConfig, LossConfig, ModelConfig, Precision, RolloutConfig,
+    Schedule, TrainConfig,
 };
 pub use study::{Keep, Seeds, SlurmConfig, StudyConfig};

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use progrs_core::RewardConfig;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::Device;
+use super::{Device, PromptConfig};
 use crate::eval::EvalConfig;
 use crate::prm::PrmConfig;
 use crate::problems::Source;
@@ -159,43 +159,6 @@ impl Default for LoraConfig {
     }
 }
 
-/// How a problem becomes a prompt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct PromptConfig {
-    /// Use the model's chat template.
-    pub chat: bool,
-    /// The system message of a chat. In a config file, `""` is none.
-    #[serde(serialize_with = "none_as_empty", deserialize_with = "empty_as_none")]
-    #[schemars(with = "String")]
-    pub system: Option<String>,
-    /// The text around the problem. `{problem}` is replaced, and every other brace stays.
-    pub template: String,
-}
-
-impl PromptConfig {
-    /// The template with `problem` put in.
-    pub fn render(&self, problem: &str) -> String {
-        self.template.replace("{problem}", problem)
-    }
-}
-
-impl Default for PromptConfig {
-    fn default() -> Self {
-        let system = "Please reason step by step, and put your final answer within \\boxed{}.";
-        Self { chat: true, system: Some(system.into()), template: "{problem}".into() }
-    }
-}
-
-// TOML has no null, and leaving the key out would bring the default back.
-fn none_as_empty<S: Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(text.as_deref().unwrap_or_default())
-}
-
-fn empty_as_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(Some(String::deserialize(deserializer)?).filter(|text| !text.is_empty()))
-}
-
 /// The training problems.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -237,7 +200,7 @@ pub struct RolloutConfig {
     /// Sample among the likeliest tokens that hold this much probability.
     #[schemars(extend("exclusiveMinimum" = 0), range(max = 1))]
     pub top_p: f64,
-    /// Strings that end a rollout.
+    /// Strings or special tokens that end a rollout.
     #[schemars(length(max = 256), inner(length(min = 1)))]
     pub stop: Vec<String>,
     /// Rollouts that are decoded at once. By default as many as suit the device's memory.
@@ -246,7 +209,7 @@ pub struct RolloutConfig {
     /// DAPO's dynamic sampling: extra rounds that replace groups of equal outcomes. 0 keeps every group.
     #[schemars(range(max = 1000))]
     pub resample_rounds: usize,
-    /// DAPO's penalty, from 0 to −1 over the last fifth of `max_new_tokens`.
+    /// DAPO's penalty, from 0 to −1 over the last fifth of the length limit.
     pub length_penalty: bool,
 }
 
@@ -255,7 +218,7 @@ impl Default for RolloutConfig {
         Self {
             prompts_per_step: 4,
             group_size: 8,
-            max_new_tokens: 128,
+            max_new_tokens: 1024,
             min_new_tokens: 0,
             max_prompt_tokens: 1024,
             temperature: 1.0,
@@ -393,12 +356,28 @@ impl Config {
         toml::to_string(self)
     }
 
+    /// Where the prompt's worked examples come from, if it has any.
+    pub fn examples_source(&self) -> Option<&Source> {
+        self.prompt.examples_from.as_ref().or(self.data.train.as_ref()).filter(|_| self.prompt.examples > 0)
+    }
+
+    /// The config with no training problems, and the same prompts.
+    pub fn without_training_data(mut self) -> Self {
+        self.prompt.examples_from = self.examples_source().cloned();
+        self.data.train = None;
+        self
+    }
+
     /// Checks the rules that the schema does not state.
     pub(super) fn check_rules(&self) -> Result<(), progrs_core::ConfigError> {
         let refuse = |key: &str, message| Err(progrs_core::ConfigError { key: key.into(), message });
         let RolloutConfig { prompts_per_step, group_size, min_new_tokens, max_new_tokens, .. } = self.rollout;
-        if !self.prompt.template.contains("{problem}") {
-            return refuse("prompt.template", "must contain `{problem}`".into());
+        self.prompt.check(!self.rollout.stop.is_empty())?;
+        if self.prompt.examples > 0 && self.examples_source().is_none() {
+            return refuse(
+                "prompt.examples",
+                "needs data.train or prompt.examples_from to take them from".into(),
+            );
         }
         if min_new_tokens > max_new_tokens {
             let message = format!("must be at most rollout.max_new_tokens, which is {max_new_tokens}");

@@ -1,20 +1,21 @@
 //! The folder in which an evaluation keeps its generations, so that it can resume and grade again.
 //!
-//! A completion is a function of the folder's [`Conditions`], its problem's text and its sample's number. So
+//! A completion is a function of the folder's [`Conditions`], what its prompt has of its problem, and its sample's number. So
 //! benchmarks, limits, sample counts and verifiers may all change, and what was sampled stays valid.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Completion, Scores};
 use crate::Config;
 use crate::problems::Problem;
+use crate::prompt::Template;
 
 /// The version of all three files.
 const FORMAT: u64 = 1;
@@ -45,7 +46,7 @@ impl Conditions {
     pub fn new(config: &Config, model: &str, precision: &str) -> Self {
         let Config { seed, prompt, rollout, eval, .. } = config;
         let sampled = eval.temperature > 0.0;
-        Self(json!({
+        let mut conditions = json!({
             "format": FORMAT,
             "model": model,
             "model.precision": precision,
@@ -57,6 +58,27 @@ impl Conditions {
             "eval.temperature": eval.temperature,
             "eval.top_p": sampled.then_some(eval.top_p),
             "seed": sampled.then_some(seed),
+        });
+        // Keys that are left out while unused keep earlier folders under their names.
+        if !prompt.template_variables.is_empty() {
+            conditions["prompt.template_variables"] = prompt.template_variables.clone().into();
+        }
+        Self(conditions)
+    }
+
+    /// The same, after worked examples with this hash.
+    pub fn with_examples(mut self, hash: Option<String>) -> Self {
+        hash.into_iter().for_each(|hash| self.0["prompt.examples"] = hash.into());
+        self
+    }
+
+    /// Of the evaluation in `dir`, what a config may [keep](crate::config::Layers::kept_from), as a config has it.
+    pub fn stored_config(dir: &Path) -> Option<Value> {
+        let stored: Value = serde_json::from_slice(&fs::read(dir.join(CONDITIONS)).ok()?).ok()?;
+        let precision = stored["model.precision"].as_str()?.split(' ').next();
+        Some(json!({
+            "model": { "precision": precision },
+            "rollout": { "max_new_tokens": stored["eval.max_new_tokens"], "stop": stored["rollout.stop"] },
         }))
     }
 
@@ -73,9 +95,11 @@ impl Conditions {
                 stored["format"]
             ));
         }
-        let changed = self.0.as_object().into_iter().flatten().filter(|&(key, now)| stored[key] != *now);
+        let keys: BTreeSet<_> =
+            [&self.0, stored].into_iter().flat_map(Value::as_object).flat_map(Map::keys).collect();
+        let changed = keys.into_iter().filter(|&key| stored[key] != self.0[key]);
         let lines: String =
-            changed.map(|(key, now)| format!("\n  {key} was {}, and is now {now}", stored[key])).collect();
+            changed.map(|key| format!("\n  {key} was {}, and is now {}", stored[key], self.0[key])).collect();
         match lines.is_empty() {
             true => Ok(()),
             false => Err(format!("its generations were sampled in another way; choose another --out{lines}")),
@@ -88,6 +112,9 @@ impl Conditions {
 struct Line {
     benchmark: String,
     problem: String,
+    /// The problem's other columns that the prompt has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    context: Vec<String>,
     gold: String,
     sample: usize,
     #[serde(flatten)]
@@ -100,8 +127,9 @@ pub struct EvalFolder {
     dir: PathBuf,
     conditions: Conditions,
     log: File,
-    /// By problem, and then by sample.
-    stored: HashMap<String, HashMap<usize, Completion>>,
+    template: Template,
+    /// By problem and context, and then by sample.
+    stored: HashMap<(String, Vec<String>), HashMap<usize, Completion>>,
 }
 
 impl EvalFolder {
@@ -127,14 +155,20 @@ impl EvalFolder {
         } else {
             replace(&manifest, &conditions.0).map_err(at(&manifest))?;
         }
-        let mut folder = Self { dir: dir.into(), conditions, log, stored: HashMap::new() };
+        let template = Template::new(conditions.0["prompt.template"].as_str().unwrap_or_default(), |_| true);
+        let mut folder = Self { dir: dir.into(), conditions, log, template, stored: HashMap::new() };
         folder.read_log().map_err(at(&path))?;
         Ok(folder)
     }
 
+    /// What tells the problem's prompt from others. Problems with one key share their completions.
+    pub fn key(&self, problem: &Problem) -> (String, Vec<String>) {
+        (problem.problem.clone(), self.template.context(problem))
+    }
+
     /// The stored completion for this problem and sample.
     pub fn get(&self, problem: &Problem, sample: usize) -> Option<&Completion> {
-        self.stored.get(&problem.problem)?.get(&sample)
+        self.stored.get(&self.key(problem))?.get(&sample)
     }
 
     /// Stores a completion, which then survives the process being killed.
@@ -145,8 +179,9 @@ impl EvalFolder {
         sample: usize,
         completion: Completion,
     ) -> Result<(), FolderError> {
-        let (problem, gold) = (problem.problem.clone(), problem.answer.clone());
-        let line = Line { benchmark: benchmark.into(), problem, gold, sample, completion };
+        let gold = problem.answer.clone();
+        let (problem, context) = self.key(problem);
+        let line = Line { benchmark: benchmark.into(), problem, context, gold, sample, completion };
         self.log
             .write_all(format!("{}\n", json!(line)).as_bytes())
             .map_err(at(&self.dir.join(GENERATIONS)))?;
@@ -169,7 +204,7 @@ impl EvalFolder {
     }
 
     fn keep(&mut self, line: Line) {
-        self.stored.entry(line.problem).or_default().insert(line.sample, line.completion);
+        self.stored.entry((line.problem, line.context)).or_default().insert(line.sample, line.completion);
     }
 
     fn read_log(&mut self) -> io::Result<()> {
@@ -219,8 +254,10 @@ mod tests {
     #[test]
     fn a_folder_cut_at_any_byte_keeps_its_whole_lines() {
         let dir = tempfile::tempdir().unwrap();
-        let (problem, completion) =
-            (Problem::default(), Completion { text: "π\n".into(), tokens: 2, cut_off: true });
+        let (problem, completion) = (
+            Problem::default(),
+            Completion { text: "π\n".into(), tokens: 2, cut_off: true, open_think: true },
+        );
         let fill = || {
             let mut folder = open(dir.path(), "a").unwrap();
             let missing: Vec<usize> =

@@ -24,4 +24,7 @@ pub struct Completion {
     pub tokens: usize,
     /// Whether it ended at the length limit.
     pub cut_off: bool,
+    /// Whether its prompt opened `<think>`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_think: bool,
 }

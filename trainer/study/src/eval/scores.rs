@@ -103,7 +103,11 @@ pub fn grade(
 }
 
 fn group((problem, completions): (&Problem, &Vec<Completion>)) -> Group {
-    problem.group(completions.iter().map(|completion| &completion.text))
+    Group {
+        cut_off: completions.iter().map(|completion| completion.cut_off).collect(),
+        open_think: completions.iter().any(|completion| completion.open_think),
+        ..problem.group(completions.iter().map(|completion| &completion.text))
+    }
 }
 
 /// The scores as aligned text in percent: a line per benchmark and, for several, their unweighted mean.
@@ -160,8 +164,12 @@ mod tests {
     /// Scores one problem for each list of responses. Every gold is 2.
     fn scores(pipeline: &Pipeline, responses: &[&[&str]]) -> Scores {
         let problem = Problem { problem: "p".into(), answer: "2".into(), ..Problem::default() };
-        let completion =
-            |text: &&str| Completion { text: text.to_string(), tokens: 3, cut_off: text.is_empty() };
+        let completion = |text: &&str| Completion {
+            text: text.to_string(),
+            tokens: 3,
+            cut_off: text.is_empty(),
+            open_think: false,
+        };
         let completions: Vec<Vec<_>> =
             responses.iter().map(|texts| texts.iter().map(completion).collect()).collect();
         grade(pipeline, &ProblemSet::new("set", vec![problem; responses.len()]), &completions, &[2]).unwrap()

@@ -59,7 +59,11 @@ fn equal_to(
     others: &[Spelling],
 ) -> Result<Vec<bool>, PipelineError> {
     let completions = others.iter().map(|other| other.completion);
-    let trial = Group { columns: group.columns.clone(), ..Group::new(&group.problem, answer, completions) };
+    let trial = Group {
+        open_think: group.open_think,
+        columns: group.columns.clone(),
+        ..Group::new(&group.problem, answer, completions)
+    };
     match pipeline.verify(&[trial]) {
         Ok(verdicts) => {
             Ok(verdicts.iter().flatten().map(|v| v.as_ref().is_ok_and(Verdict::is_correct)).collect())

@@ -49,7 +49,7 @@ pub struct Solutions {
 impl LabelledGroup {
     /// A row that [`Solutions::read`] reads back.
     pub fn record(&self) -> Map<String, Value> {
-        let Group { problem, answer, completions, columns, .. } = &self.group;
+        let Group { problem, answer, completions, open_think, columns, .. } = &self.group;
         let own = [
             ("problem", json!(problem)),
             ("answer", json!(answer)),
@@ -57,6 +57,7 @@ impl LabelledGroup {
             ("labels", json!(self.labels)),
         ];
         let mut row: Map<_, _> = own.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        row.extend(open_think.then(|| ("open_think".into(), true.into())));
         for (name, value) in columns.iter().filter(|(name, _)| !["scores", "penalties"].contains(&&name[..]))
         {
             row.entry(name).or_insert_with(|| value.clone());

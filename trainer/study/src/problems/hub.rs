@@ -1,15 +1,14 @@
 //! Data sets on the Hugging Face hub. `hf-hub` reads `HF_ENDPOINT`, `HF_TOKEN` and `HF_HOME`.
 
-use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-use hf_hub::{HFClientSync, HFError, split_id};
+use hf_hub::{HFClient, HFClientSync, HFError, split_id};
 
-use super::{DataError, Source, SourceTable};
+use super::{DataError, Source, SourceTable, splits};
 
-/// The formats that are read, in order of preference.
-const EXTENSIONS: [&str; 5] = ["parquet", "jsonl", "json", "csv", "tsv"];
-const METADATA: [&str; 4] = ["dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"];
+const CARD: &str = "README.md";
 
 /// One file of a hub data set, or the files of one split.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,63 +37,66 @@ impl HubData {
     }
 
     /// Downloads what the cache lacks, and returns the files in order, each with its name for messages.
+    ///
+    /// The hub is not asked at all about a source that is cached: a run then starts without a network, and resumes
+    /// on the same problems even if the branch has moved.
     pub(super) fn fetch(&self) -> Result<Vec<(String, PathBuf)>, DataError> {
         let offline = std::env::var("HF_HUB_OFFLINE")
             .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()));
-        let client = HFClientSync::new().map_err(|error| self.failure(&error))?;
-        let (owner, name) = split_id(&self.id);
-        let repo = client.dataset(owner, name);
-        let files = match &self.file {
-            Some(file) => vec![file.clone()],
-            None if offline => return Err(self.error("HF_HUB_OFFLINE is set, so name the cached `file`")),
-            None => {
-                let info = repo.info().maybe_revision(self.revision.clone()).send();
-                let listed = info.map_err(|error| self.failure(&error))?.siblings.unwrap_or_default();
-                self.choose(listed.into_iter().map(|file| file.rfilename).collect())?
-            }
-        };
-        let download = |file: String| {
-            let request = repo.download_file().filename(&file).maybe_revision(self.revision.clone());
-            let path = request.local_files_only(offline).send().map_err(|error| self.failure(&error))?;
-            Ok((format!("{}/{file}", self.id), path))
-        };
-        files.into_iter().map(download).collect()
+        let client =
+            HFClient::builder().retry_max_attempts(3).build().map_err(|error| self.failure(&error))?;
+        let listing = self.listing_path(client.cache_dir());
+        let client = HFClientSync::from_inner(client).map_err(|error| self.failure(&error))?;
+        match self.fetch_from(&client, &listing, true) {
+            Err(_) if !offline => self.fetch_from(&client, &listing, false),
+            cached => cached,
+        }
     }
 
-    /// The shards of the one table that `subset` and `split` leave.
-    pub(super) fn choose(&self, mut files: Vec<String>) -> Result<Vec<String>, DataError> {
-        let has_extension =
-            |file: &str, extension: &str| Path::new(file).extension().is_some_and(|e| e == extension);
-        files.retain(|file| EXTENSIONS.iter().any(|extension| has_extension(file, extension)));
-        files.retain(|file| {
-            stays_inside(file) && !METADATA.iter().any(|name| Path::new(file).ends_with(name))
-        });
-        files.sort();
-        let is_wanted = |file: &&String| {
-            let in_subset = |subset: &String| file.split('/').rev().skip(1).any(|folder| folder == subset);
-            let words = |text: &str| format!("/{}/", text.replace(['-', '_', '.'], "/"));
-            self.subset.as_ref().is_none_or(in_subset)
-                && self.split.as_ref().is_none_or(|split| words(file).contains(&words(split)))
+    /// Where the names of the data set's files are kept, beside those that have been downloaded. The cache itself
+    /// cannot tell whether a split is whole.
+    fn listing_path(&self, cache: &Path) -> PathBuf {
+        let revision = self.revision.as_deref().unwrap_or("main");
+        cache.join(format!("datasets--{}/.progrs/{revision}.json", self.id.replace('/', "--")))
+    }
+
+    fn fetch_from(
+        &self,
+        client: &HFClientSync,
+        listing: &Path,
+        cached: bool,
+    ) -> Result<Vec<(String, PathBuf)>, DataError> {
+        let (owner, name) = split_id(&self.id);
+        let repo = client.dataset(owner, name);
+        let download = |file: &str| {
+            let request = repo.download_file().filename(file).maybe_revision(self.revision.clone());
+            request.local_files_only(cached).send().map_err(|error| self.failure(&error))
         };
-        let wanted: Vec<&String> = files.iter().filter(is_wanted).collect();
-        let tables: BTreeSet<&str> = wanted.iter().map(|file| table_of(file)).collect();
-        let list = |files: Vec<&String>| {
-            let shown: Vec<&str> = files.iter().take(20).map(|file| file.as_str()).collect();
-            format!("{}{}", shown.join(", "), if files.len() > shown.len() { ", …" } else { "" })
-        };
-        match EXTENSIONS.iter().find(|extension| wanted.iter().any(|file| has_extension(file, extension))) {
-            Some(best) if tables.len() == 1 => {
-                Ok(wanted.into_iter().filter(|file| has_extension(file, best)).cloned().collect())
-            }
-            Some(_) => {
-                Err(self.error(format!("choose with `split`, `subset` or `file` among {}", list(wanted))))
-            }
-            None if files.is_empty() => Err(self.error("it has no Parquet, JSON, CSV or TSV file")),
-            None => Err(self.error(format!(
-                "no file has that `split` and `subset`; its files are {}",
-                list(files.iter().collect())
-            ))),
+        let named = |file: &String| download(file).map(|path| (format!("{}/{file}", self.id), path));
+        if let Some(file) = &self.file {
+            return Ok(vec![named(file)?]);
         }
+        let files: Vec<String> = if cached {
+            let stored = fs::read(listing).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            stored.ok_or_else(|| self.error("it is not cached, and HF_HUB_OFFLINE is set"))?
+        } else {
+            let info = repo.info().maybe_revision(self.revision.clone()).send();
+            let listed = info.map_err(|error| self.failure(&error))?.siblings.unwrap_or_default();
+            listed.into_iter().map(|file| file.rfilename).filter(|file| stays_inside(file)).collect()
+        };
+        let card = match files.iter().any(|file| file == CARD) {
+            true => {
+                fs::read_to_string(download(CARD)?).map_err(|error| self.error(format!("{CARD}: {error}")))?
+            }
+            false => String::new(),
+        };
+        let chosen = splits::choose(&files, &card, self.subset.as_deref(), self.split.as_deref());
+        let fetched =
+            chosen.map_err(|message| self.error(message))?.iter().map(named).collect::<Result<_, _>>()?;
+        if !cached && let Err(error) = store_listing(listing, &files) {
+            tracing::warn!("{}: {error}; `{}` will need the hub again", listing.display(), self.id);
+        }
+        Ok(fetched)
     }
 
     fn failure(&self, error: &HFError) -> DataError {
@@ -104,6 +106,7 @@ impl HubData {
                 self.id
             ),
             HFError::LocalEntryNotFound { path } => format!("`{path}` is not cached, and HF_HUB_OFFLINE is set"),
+            HFError::Request { .. } => format!("it is not cached, and the hub cannot be reached ({error})"),
             _ => error.to_string(),
         })
     }
@@ -118,11 +121,11 @@ fn stays_inside(path: &str) -> bool {
     path.split(['/', '\\']).all(|part| !matches!(part, "" | "." | ".."))
 }
 
-/// A file's path without its extension and shard number: `data/train` for `data/train-00001-of-00002.parquet`.
-fn table_of(file: &str) -> &str {
-    let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);
-    let numbered = stem.rsplit_once("-of-").map_or(stem, |(start, _)| start);
-    let bare = numbered.trim_end_matches(|c: char| c.is_ascii_digit());
-    // Shards count from a padded zero, which tells `train-0001` from `aime-2024`.
-    if numbered[bare.len()..].starts_with('0') { bare } else { stem }
+/// Several processes may do this at once.
+fn store_listing(path: &Path, files: &[String]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
+    serde_json::to_writer(BufWriter::new(draft.as_file()), files)?;
+    Ok(draft.persist(path).map(drop)?)
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::rows::{Cell, Fields};
+use crate::rows::{Cell, Fields, same_name};
 
 /// The usual names, in ranks. The first rank that a file has decides, and its columns must agree.
 const PROBLEM: &[&[&str]] =
@@ -26,6 +26,11 @@ pub(super) const ANSWER: &[&[&str]] = &[
     &["answers", "solution"],
     &["label", "reference", "output"],
 ];
+
+/// Whether a column of this name usually holds the gold, or a solution that ends in it.
+pub(crate) fn is_gold_column(name: &str) -> bool {
+    ANSWER.concat().iter().any(|usual| usual.split('.').next().is_some_and(|usual| same_name(usual, name)))
+}
 
 /// The columns that hold the problem and the answer. A dot reaches into a struct: `extra_info.question`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -11,6 +11,7 @@ mod overlap;
 mod presets;
 mod reader;
 mod source;
+mod splits;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -20,7 +21,9 @@ use std::fmt;
 pub use arithmetic::{Arithmetic, Split};
 pub use hub::HubData;
 pub use layout::Mapping;
+pub(crate) use layout::is_gold_column;
 pub use overlap::ProblemIndex;
+pub(crate) use overlap::squeezed;
 pub use presets::{PRESETS, Preset};
 use progrs_core::{Columns, Group};
 pub use reader::Report;
@@ -116,6 +119,11 @@ pub enum DataError {
         "the generator found only {found} different problems, not {count}; lower `count`, or raise `numbers` or `max`"
     )]
     Exhausted { found: usize, count: usize },
+    #[error(
+        "prompt.examples is {count}, but {origin} starts with only {found} problems that have a worked solution, in a \
+         column such as `solution` that ends in the answer; prompt.examples_from can name a file of them"
+    )]
+    Examples { origin: String, found: usize, count: usize },
     #[error("{origin} has no problems{}", if skipped.count > 0 { format!(": {skipped}") } else { String::new() })]
     Empty { origin: String, skipped: Skipped },
 }

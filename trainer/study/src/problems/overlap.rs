@@ -25,12 +25,15 @@ impl ProblemIndex {
     }
 }
 
+/// A problem's text without what does not count.
+pub(crate) fn squeezed(problem: &str) -> String {
+    let text = problem.to_lowercase().replace(|c: char| c.is_whitespace() || c == '$', "");
+    text.trim_end_matches(['.', '?', '!']).into()
+}
+
 /// Each problem's text, with and without the set's instruction.
 fn keys(problems: &[Problem]) -> impl Iterator<Item = [String; 2]> {
-    let squeeze = |problem: &Problem| {
-        problem.problem.to_lowercase().replace(|c: char| c.is_whitespace() || c == '$', "")
-    };
-    let texts: Vec<String> = problems.iter().map(squeeze).collect();
+    let texts: Vec<String> = problems.iter().map(|problem| squeezed(&problem.problem)).collect();
     let prefix = instruction_bytes(texts.iter().map(|text| text.chars()));
     let suffix = instruction_bytes(texts.iter().map(|text| text.chars().rev()));
     texts.into_iter().map(move |text| {

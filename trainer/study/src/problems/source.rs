@@ -38,7 +38,7 @@ pub struct SourceTable {
     /// One file of the hub data set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// The folder of the hub data set that holds the split.
+    /// A subset of the hub data set: a config of its card, or else a folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subset: Option<String>,
     /// A split of the hub data set, or the generator's `train` or `test`.

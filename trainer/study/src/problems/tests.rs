@@ -166,14 +166,59 @@ fn a_split_is_the_shards_of_one_table() {
         "other/train-00000-of-00001.parquet",
     ];
     let choose = |subset: Option<&str>, split: &str| {
-        let source = source(json!({"hub": "a/b", "subset": subset, "split": split})).unwrap();
-        let Origin::Hub(data) = source.origin() else { panic!("{source:?}") };
-        data.choose(files.map(String::from).into()).map_err(|error| error.to_string())
+        super::splits::choose(&files.map(String::from), "", subset, Some(split))
     };
     assert_eq!(choose(Some("main"), "train").unwrap(), [files[3], files[2]]);
     assert_eq!(choose(None, "test").unwrap(), ["main/test.parquet"]);
     assert!(choose(None, "train").unwrap_err().contains("choose with `split`, `subset` or `file`"));
     assert!(choose(None, "dev").unwrap_err().contains("its files are main/latest.parquet"));
+}
+
+#[test]
+fn a_cards_configs_define_subsets_and_splits() {
+    let files = [
+        "algebra/train-00000-of-00001.parquet",
+        "data/test-00000-of-00001.parquet",
+        "data/train-00000-of-00001.parquet",
+        "years/2024.jsonl",
+        "years/2025.jsonl",
+        "years/old/2023.jsonl",
+    ];
+    let card = "---\r\nlicense: mit\nconfigs:\n\
+        - config_name: default\n  data_files:\n  - split: train\n    path: data/train-*\n  - split: test\n    path: [data/test-*]\n\
+        - config_name: Algebra\n  data_dir: algebra\n\
+        - config_name: recent\n  data_files: years/*.jsonl\n\
+        - config_name: 2024\n  data_dir: years\n  data_files: ['2024.*']\n---\n# A card\n---\n";
+    let choose = |subset, split| super::splits::choose(&files.map(String::from), card, subset, split);
+    assert_eq!(choose(Some("default"), Some("train")).unwrap(), [files[2]]);
+    assert_eq!(choose(None, Some("test")).unwrap(), [files[1]]);
+    assert_eq!(choose(Some("Algebra"), Some("train")).unwrap(), [files[0]]);
+    assert_eq!(choose(Some("recent"), None).unwrap(), files[3..5]);
+    assert_eq!(choose(Some("2024"), Some("train")).unwrap(), [files[3]]);
+    assert_eq!(choose(None, None).unwrap_err(), "choose a `split` among test, train");
+    assert_eq!(
+        choose(Some("x"), None).unwrap_err(),
+        "choose a `subset` among default, Algebra, recent, 2024"
+    );
+}
+
+#[test]
+fn without_configs_the_names_of_files_define_the_splits() {
+    let choose = |files: &[&str], subset, split| {
+        super::splits::choose(
+            &Vec::from_iter(files.iter().map(|&file| file.into())),
+            "# No YAML",
+            subset,
+            Some(split),
+        )
+    };
+    let sharded = ["data/test_hard-00000-of-00001.parquet", "data/train-00000-of-00001.parquet"];
+    assert_eq!(choose(&sharded, Some("default"), "train").unwrap(), [sharded[1]]);
+    assert_eq!(choose(&sharded, Some("default"), "test_hard").unwrap(), [sharded[0]]);
+    let named = ["dev.csv", "train1.csv", "train_b.csv", "training.csv"];
+    assert_eq!(choose(&named, None, "validation").unwrap(), ["dev.csv"]);
+    assert_eq!(choose(&named, Some("default"), "train").unwrap(), named[1..]);
+    assert_eq!(choose(&["a.jsonl", "b.jsonl"], None, "train").unwrap(), ["a.jsonl", "b.jsonl"]);
 }
 
 fn generate(mut table: Value) -> Result<Vec<Problem>, DataError> {
@@ -230,10 +275,9 @@ fn overlap_sees_through_spacing_and_a_shared_instruction() {
 }
 
 #[test]
-fn the_public_files_load_with_no_mapping() {
-    let Some(data) = std::env::var_os("PROGRS_DATA").map(PathBuf::from) else {
-        return eprintln!("skipped: PROGRS_DATA is not set");
-    };
+#[ignore = "needs the public data in PROGRS_DATA"]
+fn public_data_loads_with_no_mapping() {
+    let data = PathBuf::from(std::env::var_os("PROGRS_DATA").expect("PROGRS_DATA is set"));
     let load = |file: &str| source(json!(data.join("problems").join(file))).unwrap().load().unwrap();
     let cases = [
         ("math500.jsonl", 500, 0, "\\left( 3, \\frac{\\pi}{2} \\right)"),

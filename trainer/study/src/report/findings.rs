@@ -5,6 +5,7 @@ use super::results::{Comparison, Results, Verdict};
 use super::statistics::{ERROR_RATE, Mean};
 use super::subject::Subject;
 use super::target::Target;
+use crate::run::Warnings;
 
 /// A sentence names at most this many arms.
 const MAX_NAMES: usize = 8;
@@ -27,6 +28,7 @@ pub(super) fn findings(subject: &Subject, results: &Results) -> Vec<String> {
 /// What is missing from the results, and what they cannot show.
 pub(super) fn notices(subject: &Subject, all: &[Results], target: Option<&Target>) -> Vec<String> {
     let mut notices = if subject.is_study { of_study(subject) } else { of_run(subject) };
+    notices.extend(warnings(subject));
     if subject.is_measured_on_training() {
         notices.push(
             "No benchmark was evaluated, so accuracy is that of the training rollouts, over each tenth of a run. \
@@ -63,6 +65,32 @@ pub(super) fn notices(subject: &Subject, all: &[Results], target: Option<&Target
         ));
     }
     notices
+}
+
+/// What the runs warned of. Of those that `check` gives, each is said once; of the others, the first of each kind.
+fn warnings(subject: &Subject) -> Vec<String> {
+    // By a warning's text or kind: its text, and the arm of each run that gave it.
+    let mut given: Vec<(&String, &String, Vec<&str>)> = Vec::new();
+    for arm in &subject.arms {
+        for Warnings { checked, watched } in arm.started().map(|run| &run.warnings) {
+            for (kind, text) in checked.iter().zip(checked).chain(watched) {
+                match given.iter_mut().find(|known| known.0 == kind) {
+                    Some(known) => known.2.push(&arm.name),
+                    None => given.push((kind, text, vec![&arm.name])),
+                }
+            }
+        }
+    }
+    let sentence = |(_, text, mut arms): (_, &String, Vec<&str>)| {
+        let runs = count(arms.len(), "run");
+        arms.dedup();
+        let more = if arms.len() > MAX_NAMES { " and others" } else { "" };
+        arms.truncate(MAX_NAMES);
+        let whose =
+            if subject.is_study { format!(" in {runs} of {}{more}", arms.join("; ")) } else { String::new() };
+        format!("Warning{whose}: {}", one_line(text))
+    };
+    given.into_iter().map(sentence).collect()
 }
 
 fn of_run(subject: &Subject) -> Vec<String> {

@@ -116,6 +116,27 @@ pub fn write_with_target(dir: &Path, target: Option<f64>) -> Result<Written, Rep
     Ok(Written { html, summary })
 }
 
+/// How a run's accuracy moved, from 0 to 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gain {
+    /// A benchmark, the mean of several, or for want of any the training rollouts of the first and the last tenth.
+    pub measure: String,
+    /// At the first evaluation.
+    pub before: f64,
+    /// At the last.
+    pub after: f64,
+}
+
+/// The gains of the run in `dir`, as its report has them. Writes nothing.
+pub fn gains(dir: &Path) -> Result<Vec<Gain>, ReportError> {
+    let subject = Subject::read(dir)?;
+    let gain = |measure: &subject::Measure| {
+        let curve = measure.curve(subject.arms[0].started().next()?);
+        Some(Gain { measure: measure.name.clone(), before: curve.first()?.1, after: curve.last()?.1 })
+    };
+    Ok(subject.measures.iter().filter_map(gain).collect())
+}
+
 /// The draft has a name of its own, because a study and its user may both be reporting.
 fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), ReportError> {
     let write = || {

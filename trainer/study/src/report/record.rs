@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ReportError;
-use crate::run::{Log, Manifest};
+use crate::run::{Log, Manifest, Warnings};
 
 /// The longest line of a log, in bytes.
 pub(super) const MAX_LINE: u64 = 64 << 20;
@@ -88,6 +88,7 @@ pub(super) struct Record {
     /// The step at which it finished.
     pub finished: Option<u32>,
     pub steps: Vec<Step>,
+    pub warnings: Warnings,
     /// In the order in which the benchmarks first appear.
     pub evaluations: Vec<(String, History)>,
     inputs: BTreeMap<String, String>,
@@ -113,6 +114,7 @@ impl Record {
             config: manifest.config,
             inputs: manifest.inputs,
             steps: Vec::new(),
+            warnings: Warnings::read(dir),
             evaluations: Vec::new(),
             spent: vec![Spent::default()],
         };

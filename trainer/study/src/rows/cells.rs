@@ -76,6 +76,13 @@ impl<'a> Cells<'a> {
         if json.trim().is_empty() { Ok(None) } else { self.parse(&name, &json).map(Some) }
     }
 
+    /// As [`numbers`](Self::numbers), but a cell of another type is left, as it is the data's own column of that name.
+    pub fn take_if<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
+        let cell = self.fields.get(name)?;
+        let json = cell.text().map_or(Cow::from(cell.0.get()), |text| text.to_ascii_lowercase().into());
+        serde_json::from_str(&json).ok().inspect(|_| drop(self.take(&[name])))
+    }
+
     /// The cells that are left, as a problem with its answer, its completions and any scores of theirs.
     pub fn into_group(mut self) -> Result<Group, RowError> {
         self.require(&[ANSWER, COMPLETIONS])?;
@@ -83,10 +90,13 @@ impl<'a> Cells<'a> {
             (self.text(PROBLEM)?, self.gold(ANSWER)?, self.texts(COMPLETIONS)?);
         let scores: Option<Vec<Option<Vec<f64>>>> = self.numbers("scores")?;
         let penalties: Vec<f64> = self.numbers("penalties")?.unwrap_or_default();
+        let cut_off: Vec<bool> = self.take_if("cut_off").unwrap_or_default();
+        let open_think = self.take_if("open_think").unwrap_or_default();
         let count = completions.len();
         let lengths = [
             ("scores", scores.as_ref().map(Vec::len)),
             ("penalties", Some(penalties.len()).filter(|&n| n > 0)),
+            ("cut_off", Some(cut_off.len()).filter(|&n| n > 0)),
         ];
         if let Some((name, Some(found))) =
             lengths.into_iter().find(|(_, found)| found.is_some_and(|n| n != count))
@@ -102,7 +112,16 @@ impl<'a> Cells<'a> {
             scores.into_iter().map(|p| p.unwrap_or_else(|| vec![f64::NAN])).collect()
         };
         let scores = scores.map(fill);
-        Ok(Group { problem, answer, completions, scores, penalties, columns: self.into_columns()? })
+        Ok(Group {
+            problem,
+            answer,
+            completions,
+            cut_off,
+            open_think,
+            scores,
+            penalties,
+            columns: self.into_columns()?,
+        })
     }
 
     /// All the cells that are left.

@@ -36,7 +36,8 @@ const LOCATIONS: &[(&str, &str)] = &[
 ];
 
 /// Keys of which the same holds for the paths inside them.
-const SOURCES: &[(&str, &str)] = &[("data.train", "data"), ("eval.benchmarks", "benchmark")];
+const SOURCES: &[(&str, &str)] =
+    &[("data.train", "data"), ("eval.benchmarks", "benchmark"), ("prompt.examples_from", "examples")];
 
 /// For the scorers that run a PRM: the parameters that say only how it is reached. The `prm` scorer's model
 /// is held to its hash instead.
@@ -78,6 +79,10 @@ struct Starts<'a> {
 impl Starts<'_> {
     fn compare(&self, key: &str, was: &Value, is: &Value, lines: &mut Vec<String>) {
         if FREE.contains(&key) || self.is_free_param(key) || self.is_hashed(key, LOCATIONS) {
+            return;
+        }
+        // Such a run did not store what it came to, so any precision may be the one.
+        if key.ends_with(".precision") && was == "auto" {
             return;
         }
         let mut descend = |name: &str, was, is| {

@@ -1,7 +1,8 @@
 //! `checkpoints/step-N/`: the trainer's files, and a record of them and of the logs.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,15 @@ pub(super) struct Record {
     pub logs: Lengths,
     /// Each file's size, which shows up a copy of the run that was cut short.
     files: BTreeMap<PathBuf, u64>,
+    /// Each file's CRC-32C, which shows up other damage. The first release wrote none.
+    #[serde(default)]
+    checksums: BTreeMap<PathBuf, u32>,
+}
+
+fn checksum(path: &Path) -> io::Result<u32> {
+    let mut sum = crc32c::Crc32cWriter::new(io::sink());
+    io::copy(&mut BufReader::with_capacity(1 << 18, File::open(path)?), &mut sum)?;
+    Ok(sum.crc32c())
 }
 
 fn folder_name(step: usize) -> String {
@@ -66,11 +76,13 @@ impl Checkpoint {
         fs::create_dir_all(&folder).and_then(|()| durable::sync_parent(&folder)).at(&folder)?;
         durable::write_folder(&checkpoint.dir, |draft| {
             write(draft)?;
-            let mut files = BTreeMap::new();
+            let mut record = Record { logs, files: BTreeMap::new(), checksums: BTreeMap::new() };
             for file in durable::walk(draft)?.iter().filter(|path| path.is_file()) {
-                files.insert(file.strip_prefix(draft)?.into(), file.metadata()?.len());
+                let name = file.strip_prefix(draft)?;
+                record.files.insert(name.into(), file.metadata()?.len());
+                record.checksums.insert(name.into(), checksum(file)?);
             }
-            Ok(fs::write(draft.join(RECORD), serde_json::to_string_pretty(&Record { logs, files })? + "\n")?)
+            Ok(fs::write(draft.join(RECORD), serde_json::to_string_pretty(&record)? + "\n")?)
         })?;
         Ok(checkpoint)
     }
@@ -94,11 +106,17 @@ impl Checkpoint {
             ),
         };
         let read =
-            || -> std::io::Result<Record> { Ok(serde_json::from_slice(&fs::read(self.dir.join(RECORD))?)?) };
+            || -> io::Result<Record> { Ok(serde_json::from_slice(&fs::read(self.dir.join(RECORD))?)?) };
         let record = read().map_err(|error| damaged(format!("{RECORD}: {error}")))?;
         for (name, &size) in &record.files {
             if !self.dir.join(name).metadata().is_ok_and(|file| file.len() == size) {
                 return Err(damaged(format!("{} should be a file of {size} bytes", name.display())));
+            }
+        }
+        for (name, &sum) in &record.checksums {
+            let path = self.dir.join(name);
+            if checksum(&path).at(&path)? != sum {
+                return Err(damaged(format!("{} has changed since it was saved", name.display())));
             }
         }
         Ok(record)

@@ -14,6 +14,7 @@ pub(crate) mod lock;
 mod logs;
 mod manifest;
 mod stored;
+mod warnings;
 
 pub(crate) use changes::FREE as FREE_KEYS;
 pub use checkpoint::Checkpoint;
@@ -23,4 +24,5 @@ pub use folder::RunFolder;
 pub use logs::Log;
 pub use manifest::FORMAT_VERSION;
 pub(crate) use manifest::Manifest;
-pub use stored::{is_finished, prune};
+pub use stored::{disk_usage, is_finished, prune, stored_config};
+pub use warnings::Warnings;

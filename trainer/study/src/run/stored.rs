@@ -1,18 +1,39 @@
-//! What a study does with a run that it has not opened.
+//! What can be done with a run that has not been opened.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+
+use serde_json::Value;
 
 use super::lock::Lock;
 use super::manifest::Manifest;
 use super::{At, Checkpoint, RunError, changes, checkpoint, durable, folder, logs};
 use crate::config::{Config, Keep};
 
+/// The config of the run in `dir` as its manifest has it; `None` if that is no run, or one that has recorded nothing.
+pub fn stored_config(dir: &Path) -> Option<Value> {
+    Manifest::read(dir).ok().flatten().filter(|stored| has_begun(dir, stored)).map(|stored| stored.config)
+}
+
+fn has_begun(dir: &Path, stored: &Manifest) -> bool {
+    stored.finished.is_some() || !logs::are_empty(dir)
+}
+
+/// The bytes of all files in the folder.
+pub fn disk_usage(dir: &Path) -> Result<u64, RunError> {
+    let entries = durable::walk(dir).at(dir)?;
+    Ok(entries
+        .iter()
+        .flat_map(|path| path.metadata())
+        .filter(|entry| entry.is_file())
+        .map(|file| file.len())
+        .sum())
+}
+
 /// Whether the run in `dir` has done all that `config` asks. Refuses a run that
 /// [`RunFolder::open`](super::RunFolder::open) would not resume, but takes no lock and writes nothing.
 pub fn is_finished(dir: &Path, config: &Config, inputs: BTreeMap<String, String>) -> Result<bool, RunError> {
-    let has_begun = |stored: &Manifest| stored.finished.is_some() || !logs::are_empty(dir);
-    let Some(stored) = Manifest::read(dir)?.filter(has_begun) else { return Ok(false) };
+    let Some(stored) = Manifest::read(dir)?.filter(|stored| has_begun(dir, stored)) else { return Ok(false) };
     changes::refuse(dir, &stored, &Manifest::new(dir, config, inputs)?)?;
     let (saved, finished) =
         (Checkpoint::all(dir)?.pop().map(|c| c.step), stored.finished.as_ref().map(|f| f.step));

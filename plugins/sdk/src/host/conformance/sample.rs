@@ -81,6 +81,7 @@ impl Sample {
             problem: Cow::Borrowed(&self.problem),
             answer: Cow::Borrowed(&self.answer),
             completion: Cow::Borrowed(&self.completion),
+            cut_off: false,
             steps: self.steps.iter().map(Cow::from).collect(),
             recorded: self.scores.as_deref().map(Cow::Borrowed),
             columns: Cow::Borrowed(&self.columns),

@@ -21,6 +21,9 @@ use super::scorer::Overlong;
 use super::{Checkpoint, Encoder, Family, Source};
 use crate::Error;
 
+/// vLLM refuses a request with more.
+const MOST_PROMPTS: usize = 1024;
+
 /// The parameters of [`HttpScorer`].
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HttpParams {
@@ -33,7 +36,7 @@ pub struct HttpParams {
     pub served_model: Option<String>,
     /// The environment variable that holds the key. By default VLLM_API_KEY, if it is set.
     pub api_key_env: Option<String>,
-    /// The most rollouts in a request.
+    /// The most rollouts in a request. None has more than 1,024, which is what vLLM takes.
     #[serde(default = "default::<32>")]
     #[schemars(range(min = 1, max = 4096))]
     pub batch_size: usize,
@@ -133,7 +136,7 @@ impl Component for HttpScorer {
             client,
             encoder,
             served_model,
-            batch_size: params.batch_size,
+            batch_size: params.batch_size.min(MOST_PROMPTS),
             overlong: Overlong::default(),
         })
     }
