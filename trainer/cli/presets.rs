@@ -36,10 +36,10 @@ impl Args {
     }
 }
 
-/// Of the comment that a config starts with.
-fn first_sentence(config: &str) -> String {
-    let comment = config.lines().map_while(|line| line.strip_prefix("# ")).collect::<Vec<_>>().join(" ");
-    let mut ends = comment.match_indices(". ").map(|(at, _)| at + 1);
-    let end = ends.find(|&end| !comment[..end].ends_with("Dr.")).unwrap_or(comment.len());
-    comment[..end].into()
+/// Of the comment on a config's first line.
+fn first_sentence(config: &str) -> &str {
+    let line = config.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
+    let mut ends = line.match_indices(['.', '?']).map(|(at, _)| line.split_at(at + 1));
+    ends.find(|(sentence, rest)| rest.starts_with(' ') && !sentence.ends_with("Dr."))
+        .map_or(line, |end| end.0)
 }

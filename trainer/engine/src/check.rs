@@ -179,9 +179,7 @@ impl SetCheck {
         }
         for column in job.prompter.template.columns() {
             let what = format!("no `{column}`: its place in prompt.template is left empty");
-            check.note(set, what, |index, _| {
-                set.problems[index].columns.get(column).is_none_or(Value::is_null)
-            });
+            check.note(set, what, |index, _| set.problems[index].column(column).is_none_or(Value::is_null));
         }
         Ok(check)
     }

@@ -39,7 +39,7 @@ impl Prompter {
         let examples = config.examples_source().map(|source| Examples::load(source, prompt.examples));
 
         let problems: Vec<_> = sets.into_iter().flat_map(|set| &set.problems).collect();
-        let is_column = |name: &str| problems.iter().any(|problem| problem.columns.contains_key(name));
+        let is_column = |name: &str| problems.iter().any(|problem| problem.column(name).is_some());
         let mut stop = config.rollout.stop.clone();
         if !prompt.chat && prompt.examples > 0 && !prompt.label().is_empty() {
             stop.push(format!("{GAP}{}", prompt.label()));

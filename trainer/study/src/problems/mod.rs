@@ -28,11 +28,12 @@ pub use presets::{PRESETS, Preset};
 use progrs_core::{Columns, Group};
 pub use reader::Report;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 pub use source::{Origin, Source, SourceTable};
 pub use values::gold;
 
-use crate::rows::RowError;
+use crate::rows::{RowError, same_name};
 
 /// One problem.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +48,13 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// One of its other columns: that of this very name, or else one that is [the same](same_name) but for spelling.
+    pub fn column(&self, name: &str) -> Option<&Value> {
+        let respelt =
+            || self.columns.iter().find(|(column, _)| same_name(column, name)).map(|(_, value)| value);
+        self.columns.get(name).or_else(respelt)
+    }
+
     /// The problem with these solutions of it, as the reward pipeline takes them.
     pub fn group(&self, completions: impl IntoIterator<Item = impl Into<String>>) -> Group {
         Group { columns: self.columns.clone(), ..Group::new(&self.problem, &self.answer, completions) }

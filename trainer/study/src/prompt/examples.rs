@@ -77,8 +77,7 @@ impl Examples {
 
 /// A column that says more than the gold does.
 fn solution(problem: &Problem) -> Option<String> {
-    let column = |name: &str| problem.columns.iter().find(|(column, _)| column.eq_ignore_ascii_case(name));
-    let mut texts = SOLUTIONS.into_iter().filter_map(|name| column(name)?.1.as_str()).map(str::trim);
+    let mut texts = SOLUTIONS.into_iter().filter_map(|name| problem.column(name)?.as_str()).map(str::trim);
     texts.find(|text| text.len() > problem.answer.len()).map(without_calculator)
 }
 

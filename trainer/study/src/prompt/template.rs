@@ -81,7 +81,7 @@ impl Template {
 
 /// Text as it stands, and any other value as JSON.
 fn cell<'a>(problem: &'a Problem, column: &str) -> Option<Cow<'a, str>> {
-    match problem.columns.get(column)? {
+    match problem.column(column)? {
         Value::Null => None,
         Value::String(text) => Some(text.into()),
         other => Some(other.to_string().into()),
@@ -100,12 +100,13 @@ mod tests {
         let columns = json!({"hint": hint, "level": 3, "answer": "2 #### 2", "none": null});
         let columns = columns.as_object().unwrap().clone();
         let problem = Problem { problem: problem.into(), answer: "2".into(), columns };
-        Template::new(text, |name| problem.columns.contains_key(name)).render(&problem)
+        Template::new(text, |name| problem.column(name).is_some()).render(&problem)
     }
 
     #[test]
     fn columns_are_put_in_but_latex_and_the_gold_are_left() {
         assert_eq!(render("{{hint}} {problem} ({level}){none}", "P", "H"), "{H} P (3)");
+        assert_eq!(render("{Hint} {LEVEL}", "P", "H"), "H 3");
         let kept = r"\boxed{hint} \boxed{answer} {answer} {Solution} {} {other} {";
         assert_eq!(render(kept, "P", "H"), kept);
         assert_eq!(render(r"{columns.answer} \text{columns.hint}", "P", "H"), r"2 #### 2 \textH");
