@@ -44,6 +44,18 @@ def completion_text(completion: Completion) -> str:
     return "\n\n".join(parts)
 
 
+def question_text(prompt: object) -> str:
+    """Text as it is, or the text of a chat's last message from the user."""
+    if isinstance(prompt, Mapping):
+        return question_text(prompt.get("content", prompt.get("text")))
+    if isinstance(prompt, list):
+        asked = [
+            message for message in prompt if isinstance(message, Mapping) and message.get("role") == "user"
+        ]
+        return "\n".join(map(question_text, asked[-1:] or prompt))
+    return prompt if isinstance(prompt, str) else ""
+
+
 def closes_unopened_think(text: str) -> bool:
     """Whether the text ends reasoning that only its prompt can have started."""
     before, tag, _ = text.partition("</think>")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from . import _native
 from ._grading import Extract, grade_all, reopened
-from ._trainers import Completion, closes_unopened_think, completion_text
+from ._trainers import Completion, closes_unopened_think, completion_text, question_text
 
 __all__ = ["accuracy_reward"]
 
@@ -18,12 +18,16 @@ def accuracy_reward(
     tolerance: float = 0.0,
     open_think: bool | None = None,
     prompts: Sequence[object] = (),
+    problem: Sequence[object] = (),
     **_: object,
 ) -> list[float | None]:
     """1 for a right final answer and 0 for any other; None, which TRL skips, where the gold is missing.
 
     A completion is text or a list of messages. A solution is an answer, or a worked solution that states
     one. `extract` and `tolerance` are those of `progrs.grade`; set them with `functools.partial`.
+
+    An answer that hands the problem's formula back is wrong. The problem is the column of that name, or else
+    the prompt, of a chat its last question.
 
     Where the prompt opened `<think>`, a completion that never closes it has no answer. Unless `open_think`
     says, that is read from `prompts` that are text. A chat's template is not passed, so it is taken to open
@@ -37,8 +41,11 @@ def accuracy_reward(
         is_open = _native.opens_think(prompt) if isinstance(prompt, str) else is_implied
         return reopened(text) if (is_open if open_think is None else open_think) else text
 
-    responses = map(response, texts, prompts if len(prompts) == len(texts) else [None] * len(texts))
-    verdicts = grade_all(golds, responses, extract=extract, tolerance=tolerance)
+    prompts = prompts if len(prompts) == len(texts) else [None] * len(texts)
+    problems = list(map(question_text, problem if len(problem) == len(texts) else prompts))
+    verdicts = grade_all(
+        golds, map(response, texts, prompts), problems=problems, extract=extract, tolerance=tolerance
+    )
     if log_extra is not None:
         log_extra("solution", list(solution))
         log_extra("gold_parsed", [gold or "[unparseable]" for gold in golds])

@@ -142,3 +142,17 @@ def test_reasoning_that_the_prompt_opened_must_be_closed():
     assert progrs.Pipeline().score(**group, open_think=True).correct == [False, True]
     by_length = progrs.Pipeline(verifier=lambda rollout: not rollout.cut_off)
     assert by_length.score(**group, cut_off=[True, False]).correct == [False, True]
+
+
+def test_accuracy_reward_does_not_pay_for_the_problems_own_formula():
+    copied, worked = "Answer: (5 + 3 - 4)", "Answer: 4"
+    question = "What is 5 + 3 - 4?"
+    chat = [{"role": "user", "content": "1 + 1"}, {"role": "assistant", "content": "2"}]
+    for prompt in (
+        question,
+        [*chat, {"role": "user", "content": question}],
+        [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}],
+    ):
+        assert accuracy_reward([copied, worked], ["4", "4"], prompts=[prompt] * 2) == [0.0, 1.0]
+    assert accuracy_reward([copied], ["4"], prompts=[chat], problem=[question]) == [0.0]
+    assert accuracy_reward([copied], ["4"]) == [1.0]

@@ -8,7 +8,6 @@
 //! - Every step is charged to a budget of work. No clock is read, so a verdict is a function of the two texts.
 
 mod compare;
-mod echo;
 mod eval;
 mod lex;
 mod node;
@@ -18,6 +17,7 @@ mod reading;
 mod tests;
 mod units;
 mod words;
+mod worked_out;
 
 use std::borrow::Cow;
 
@@ -93,6 +93,27 @@ impl Math {
             (None, Extract::Lenient) => self
                 .grade_prose(&gold, text)
                 .unwrap_or(Verdict::new(Outcome::NoAnswer, "no box, marker or final value")),
+        }
+    }
+
+    /// As [`grade`](Self::grade), but an answer that hands back a formula of `problem` in place of its result is wrong.
+    pub fn grade_for(&self, problem: &str, gold: &str, response: &str) -> Verdict {
+        let verdict = self.grade(gold, response);
+        let is_left_undone = |answer: &str| {
+            let gold = Self::gold_answer(gold);
+            let is_plain = gold == answer || integer(&gold).and(integer(answer)).is_some();
+            !is_plain && worked_out::is_left_undone(problem, &gold, answer, self.tolerance)
+        };
+        match verdict.is_correct()
+            && !problem.is_empty()
+            && verdict.extracted.as_deref().is_some_and(is_left_undone)
+        {
+            true => Verdict {
+                outcome: Outcome::Wrong,
+                reason: "the problem's formula, not worked out".into(),
+                ..verdict
+            },
+            false => verdict,
         }
     }
 
@@ -265,20 +286,7 @@ fn is_prose(text: &str) -> bool {
 
 impl OutcomeVerifier for Math {
     fn verify(&self, rollouts: &[Rollout]) -> Result<Vec<Item<Verdict>>> {
-        let grade = |rollout: &Rollout| {
-            let verdict = self.grade(rollout.answer, rollout.completion);
-            let copied = |answer: &str| {
-                integer(answer).is_none()
-                    && integer(&Self::gold_answer(rollout.answer)).is_some()
-                    && echo::copies_calculation(rollout.problem, answer)
-            };
-            match verdict.is_correct() && verdict.extracted.as_deref().is_some_and(copied) {
-                true => {
-                    Verdict { outcome: Outcome::Wrong, reason: "copied from the problem".into(), ..verdict }
-                }
-                false => verdict,
-            }
-        };
+        let grade = |rollout: &Rollout| self.grade_for(rollout.problem, rollout.answer, rollout.completion);
         Ok(rollouts.iter().map(grade).map(Ok).collect())
     }
 }

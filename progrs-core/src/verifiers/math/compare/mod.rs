@@ -7,6 +7,7 @@ mod scalar;
 
 use super::eval::{self, Calculator, Evaluator, Stop};
 use super::node::{Kind, Node};
+pub use relation::{Assignment, is_label};
 
 /// Compares trees for one verdict, on one budget.
 pub struct Judge<'a> {

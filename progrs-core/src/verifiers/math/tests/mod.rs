@@ -2,6 +2,7 @@
 
 mod limits;
 mod properties;
+mod worked_out;
 
 use super::{Extract, GoldKind, Math};
 use crate::Outcome;
