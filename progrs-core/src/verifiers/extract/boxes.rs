@@ -59,9 +59,14 @@ struct Found {
 ///
 /// A last box that is never closed is no answer, unless it was cut off while repeating the one before.
 pub fn boxed(text: &str, gather: Gather) -> Option<Cow<'_, str>> {
+    boxed_with_tail(text, gather).map(|(answer, _)| answer)
+}
+
+/// As [`boxed`], with the text after the last box.
+pub fn boxed_with_tail(text: &str, gather: Gather) -> Option<(Cow<'_, str>, &str)> {
     let (boxes, unclosed) = scan(text);
     let content = |found: &Found| text[found.content.clone()].trim();
-    let last = content(boxes.last()?);
+    let (last, tail) = boxes.last().map(|last| (content(last), &text[last.whole.end..]))?;
     if unclosed.is_some_and(|start| !last.starts_with(text[start..].trim())) {
         return None;
     }
@@ -76,11 +81,11 @@ pub fn boxed(text: &str, gather: Gather) -> Option<Cow<'_, str>> {
         }
     }
     if listed.is_empty() {
-        return Some(last.into());
+        return Some((last.into(), tail));
     }
     listed.reverse();
     listed.push(last);
-    Some(listed.join(", ").into())
+    Some((listed.join(", ").into(), tail))
 }
 
 /// The outermost boxes that hold anything, and the start of the content of an unclosed box after them.

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
-pub use boxes::{Gather, boxed};
+pub use boxes::{Gather, boxed, boxed_with_tail};
 pub use markers::marked;
 pub use prose::{last_value, sole_value};
 

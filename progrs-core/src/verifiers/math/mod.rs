@@ -7,6 +7,7 @@
 //!   can send a simplifier astray.
 //! - Every step is charged to a budget of work. No clock is read, so a verdict is a function of the two texts.
 
+mod afterword;
 mod compare;
 mod eval;
 mod lex;
@@ -28,6 +29,7 @@ use super::extract::{self, Gather};
 use crate::{
     Component, Context, Item, Outcome, OutcomeVerifier, ParamError, Result, Rollout, Verdict, register,
 };
+use afterword::Afterword;
 use compare::Judge;
 use lex::{Doubt, Doubts};
 use reading::{MAX_LENGTH, Reading};
@@ -78,13 +80,17 @@ pub struct Math {
 impl Math {
     /// Grades one response. The verdict depends on nothing but the two texts and the parameters.
     pub fn grade(&self, gold: &str, response: &str) -> Verdict {
+        self.grade_value("", gold, response)
+    }
+
+    fn grade_value(&self, problem: &str, gold: &str, response: &str) -> Verdict {
         let gold = Self::gold_answer(gold);
         if is_blank(&gold) {
             return Verdict::new(Outcome::BadGold, "the gold is empty");
         }
         let text = extract::after_reasoning(response).trim();
         let stated = self
-            .grade_boxes(&gold, text)
+            .grade_boxes(problem, &gold, text)
             .or_else(|| self.grade_marked(&gold, text))
             .or_else(|| self.grade_whole(&gold, text));
         match (stated, self.extract) {
@@ -98,7 +104,7 @@ impl Math {
 
     /// As [`grade`](Self::grade), but an answer that hands back a formula of `problem` in place of its result is wrong.
     pub fn grade_for(&self, problem: &str, gold: &str, response: &str) -> Verdict {
-        let verdict = self.grade(gold, response);
+        let verdict = self.grade_value(problem, gold, response);
         let is_left_undone = |answer: &str| {
             let gold = Self::gold_answer(gold);
             let is_plain = gold == answer || integer(&gold).and(integer(answer)).is_some();
@@ -138,9 +144,24 @@ impl Math {
         }
     }
 
-    fn grade_boxes(&self, gold: &str, text: &str) -> Option<Verdict> {
-        let answer = extract::boxed(text, Gather::Adjacent)?;
-        let verdict = self.judge(gold, &answer);
+    fn grade_boxes(&self, problem: &str, gold: &str, text: &str) -> Option<Verdict> {
+        let (answer, tail) = extract::boxed_with_tail(text, Gather::Adjacent)?;
+        let verdict = match Afterword::of(&answer, tail) {
+            None => self.judge(gold, &answer),
+            Some(Afterword::Denial) => {
+                return Some(Verdict::new(Outcome::NoAnswer, "the answer is taken back"));
+            }
+            Some(Afterword::Correction(later)) => return Some(self.judge(gold, later)),
+            Some(Afterword::Guesses(others)) => {
+                return Some(self.judge(gold, &format!("{answer} or {others}")));
+            }
+            Some(Afterword::Scale(word)) => {
+                // A problem may ask "how many million".
+                let in_those =
+                    || problem.to_lowercase().contains(&word.to_lowercase()).then_some(answer.clone());
+                return Some(self.or_better(self.judge(gold, &format!("{answer} {word}")), gold, in_those));
+            }
+        };
         // Boxes that a sentence links may be the parts of the answer, or steps towards the last.
         let linked = || extract::boxed(text, Gather::Sentence).filter(|linked| *linked != answer);
         Some(self.or_better(verdict, gold, linked))

@@ -1,4 +1,4 @@
-//! The English that answers use.
+//! The words that answers use.
 
 const SMALL: [&str; 20] = [
     "zero",
@@ -57,6 +57,8 @@ pub fn scale(word: &str) -> Option<u64> {
         "hundred" => 100,
         "thousand" => 1000,
         "万" => 10_000,
+        "lakh" => 100_000,
+        "crore" => 10_000_000,
         "million" => 1_000_000,
         "亿" => 100_000_000,
         "billion" => 1_000_000_000,
@@ -163,6 +165,19 @@ pub fn alters_value(word: &str) -> bool {
             | "onwards"
             | "etc"
     ) || word != "second" && is_numeral(word) && !word.starts_with("quarter") && word != "seconds"
+        || alters_value_abroad(word)
+}
+
+/// The same for the commonest such words of other languages: large numbers and bounds.
+fn alters_value_abroad(word: &str) -> bool {
+    const STARTS: &str = "million millon millón milhã milhõ milion miljo milyon milliard miliard miljard milyar billion billon \
+        billón bilhã bilhõ bilion trillion tausend duizend dutzend douzaine docena dúzia миллион миллиард тысяч млн млрд लाख करोड़ हज़ार हजार";
+    const WHOLE: &str = "mil mille mila hundert cien cientos nicht oder mehr weniger mindestens höchstens pas ou moins menos más \
+        mais não не или более менее 千 百 萬 億 兆 千万 百万 多 半";
+    const WITHIN: &str = "以上 以下 以内 以外 未满 未満 左右 이상 이하 미만";
+    STARTS.split_whitespace().any(|start| word.starts_with(start))
+        || WHOLE.split_whitespace().any(|whole| word == whole)
+        || WITHIN.split_whitespace().any(|part| word.contains(part))
 }
 
 /// Whether a word states a property of a number, as in "n even".

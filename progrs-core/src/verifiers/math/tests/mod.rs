@@ -124,3 +124,10 @@ fn a_tolerance_is_relative_and_checked() {
         assert_eq!(Math::check(&Math { tolerance, ..math }).unwrap_err().key, "tolerance");
     }
 }
+
+#[test]
+fn a_scale_after_the_box_is_a_unit_if_the_problem_asks_in_it() {
+    let is_right =
+        |problem| Math::default().grade_for(problem, "5", r"\boxed{5} million people").is_correct();
+    assert_eq!(["How many people, in millions?", "How many people?"].map(is_right), [true, false]);
+}
