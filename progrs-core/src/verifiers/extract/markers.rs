@@ -10,10 +10,25 @@ const CANDIDATES: usize = 32;
 /// How far past a marker the end of its sentence is looked for; a longer answer runs to the line's end.
 const LONGEST_SENTENCE: usize = 4000;
 
-const EMPHASIS: [char; 5] = ['*', '_', '`', ' ', '\t'];
+const EMPHASIS: [char; 7] = ['*', '_', '`', ' ', '\t', '\u{a0}', '\u{202f}'];
 
 /// Markers that do without the word "answer".
-const PHRASES: [&str; 6] = ["correct option is", "correct choice is", "答案是", "答案为", "答案：", "答案:"];
+const PHRASES: [&str; 14] = [
+    "correct option is",
+    "correct choice is",
+    "答案是",
+    "答案为",
+    "答案：",
+    "答案:",
+    "答：",
+    "答:",
+    "应选",
+    "故选",
+    "答えは",
+    "答え：",
+    "答え:",
+    "正解は",
+];
 
 /// What may stand between "answer" and its verb.
 const OBJECTS: [&str; 6] =
@@ -47,13 +62,20 @@ pub fn marked(text: &str) -> Option<&str> {
     for stem in ["nswer", "NSWER"].into_iter().filter(|stem| has(stem)) {
         found.extend(last(stem).find_map(|at| Some((at, after_word(text, at)?))));
     }
-    for phrase in PHRASES.into_iter().filter(|phrase| has(phrase)) {
+    let is_ascii = text.is_ascii();
+    for phrase in PHRASES.into_iter().filter(|phrase| (!is_ascii || phrase.is_ascii()) && has(phrase)) {
         found.extend(last(phrase).find_map(|at| Some((at, sentence(&text[at + phrase.len()..])?))));
     }
     if has("####") {
         found.extend(last("####").find_map(|at| Some((at, after_hashes(&text[at + 4..])?))));
     }
-    found.into_iter().max_by_key(|(at, _)| *at).map(|(_, answer)| answer)
+    found.into_iter().max_by_key(|(at, _)| *at).map(|(_, answer)| answer).or_else(|| after_last_a(text))
+}
+
+/// The answer in a last line of `A: 15`, unless that is one of a list of options.
+fn after_last_a(text: &str) -> Option<&str> {
+    let (above, line) = text.trim_end().rsplit_once('\n')?;
+    sentence(line.strip_prefix("A:").filter(|_| !above.contains("\nB:"))?)
 }
 
 /// The answer after the word whose second letter is at `at`.

@@ -123,7 +123,8 @@ fn pieces(text: &str) -> Vec<Piece> {
     let mut at = 0;
     while let Some(start) = text[at..].find(|c: char| !c.is_whitespace()).map(|offset| at + offset) {
         let mut end = start;
-        while let Some(c) = text[end..].chars().next().filter(|c| !c.is_whitespace()) {
+        let is_same_script = |c: char| is_unspaced(c) == text[start..].starts_with(is_unspaced);
+        while let Some(c) = text[end..].chars().next().filter(|&c| !c.is_whitespace() && is_same_script(c)) {
             end += math_span(&text[end..]).unwrap_or(c.len_utf8());
         }
         let raw = &text[start..end];
@@ -145,10 +146,16 @@ fn pieces(text: &str) -> Vec<Piece> {
     pieces
 }
 
+/// Whether it is Chinese or Japanese, which puts no space around a value.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{4e00}'..='\u{9fff}')
+}
+
 fn classify(word: &str) -> Class {
     let constant = ["\\pi", "π", "\\infty", "∞"].iter().any(|name| word.contains(name));
     match word {
-        "and" | "or" => Class::Joiner,
+        "and" | "or" | "和" | "或" => Class::Joiner,
+        _ if word.starts_with(['万', '亿']) => Class::Scale,
         "thousand" | "million" | "billion" | "trillion" | "percent" | "squared" | "cubed" => Class::Scale,
         "is" | "are" | "be" | "equals" | "approximately" => Class::Verb,
         "" => Class::Word,

@@ -170,7 +170,8 @@ impl Math {
     /// Grades what follows a marker, which may be a sentence with the value in it.
     fn grade_marked(&self, gold: &str, text: &str) -> Option<Verdict> {
         let sentence = extract::marked(text)?;
-        let verdict = self.judge(gold, sentence);
+        let verdict = self
+            .or_better(self.judge(gold, sentence), gold, || self.without_flourish(sentence).map(Cow::from));
         if verdict.reason != NOT_UNDERSTOOD {
             return Some(verdict);
         }
@@ -182,6 +183,14 @@ impl Math {
             None if self.extract == Extract::Lenient && !sentence.contains(char::is_numeric) => None,
             _ => Some(verdict),
         }
+    }
+
+    /// The value of "5!" as an exclamation, or of "5 (2 + 3)", in which the brackets only say it again.
+    fn without_flourish<'a>(&self, sentence: &'a str) -> Option<&'a str> {
+        sentence.strip_suffix('!').or_else(|| {
+            let (value, remark) = sentence.strip_suffix(')')?.split_once(" (")?;
+            self.judge(value, remark).is_correct().then_some(value)
+        })
     }
 
     /// Grades a response that is nothing but an answer.

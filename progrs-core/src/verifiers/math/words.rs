@@ -174,7 +174,8 @@ fn alters_value_abroad(word: &str) -> bool {
         billón bilhã bilhõ bilion trillion tausend duizend dutzend douzaine docena dúzia миллион миллиард тысяч млн млрд लाख करोड़ हज़ार हजार";
     const WHOLE: &str = "mil mille mila hundert cien cientos nicht oder mehr weniger mindestens höchstens pas ou moins menos más \
         mais não не или более менее 千 百 萬 億 兆 千万 百万 多 半";
-    const WITHIN: &str = "以上 以下 以内 以外 未满 未満 左右 이상 이하 미만";
+    const WITHIN: &str =
+        "以上 以下 以内 以外 未满 未満 左右 不 没 非 超过 至少 至多 大于 小于 ない ません 이상 이하 미만";
     STARTS.split_whitespace().any(|start| word.starts_with(start))
         || WHOLE.split_whitespace().any(|whole| word == whole)
         || WITHIN.split_whitespace().any(|part| word.contains(part))

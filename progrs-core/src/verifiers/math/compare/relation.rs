@@ -20,6 +20,15 @@ pub fn is_label(node: &Node) -> bool {
     }
 }
 
+/// Whether this is a length or a ratio of things that have names, as `|AB|` and `V_1 : V_2` are.
+fn is_named_quantity(node: &Node) -> bool {
+    !node.any(&|part| match &part.kind {
+        Kind::Variable(name) => name.starts_with(char::is_lowercase),
+        Kind::Multiply | Kind::Reciprocal | Kind::Ratio | Kind::Call(Function::Abs) => false,
+        _ => true,
+    })
+}
+
 /// A chain of equalities as its label, if it has one, and the rest: `x` and `1 + 2 = 3`.
 pub struct Assignment<'a> {
     pub label: Option<&'a Node>,
@@ -51,7 +60,10 @@ impl<'a> Assignment<'a> {
             // `a = b = c` is a statement.
             Some(_) if self.values.len() > 1 && self.values.iter().all(is_label) => false,
             Some(label) => label.variable().is_none_or(|name| !self.value().variables().contains(&name)),
-            None => self.values[0].is_constant(),
+            None => {
+                self.values[0].is_constant()
+                    || is_named_quantity(&self.values[0]) && self.value().is_constant()
+            }
         }
     }
 }

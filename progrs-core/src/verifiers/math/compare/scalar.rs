@@ -53,11 +53,14 @@ impl<'a> Decimal<'a> {
         Some(self.digits()).filter(|digits| !digits.is_zero()).map(|digits| units / digits)
     }
 
+    fn is_float(&self) -> bool {
+        (RBig::from(10u64.pow(14))..RBig::from(10u64.pow(17))).contains(&self.digits())
+    }
+
     /// The relative error that rounding leaves, or that of a 64-bit float if it is printed like one.
     fn rounding_error(&self) -> Option<RBig> {
-        let is_float = (RBig::from(10u64.pow(14))..RBig::from(10u64.pow(17))).contains(&self.digits());
         let error = self.error(RBig::ONE / RBig::from(2))?;
-        Some(if is_float { error.max(RBig::from(f64::EPSILON.recip() as u64).pow(-1)) } else { error })
+        Some(if self.is_float() { error.max(RBig::from(f64::EPSILON.recip() as u64).pow(-1)) } else { error })
     }
 }
 
@@ -199,9 +202,12 @@ impl Judge<'_> {
         let rounded_answer = Decimal::of(answer).filter(Decimal::is_precise_answer);
         let matched = [(rounded_gold, gold, answer), (rounded_answer, answer, gold)].into_iter().any(
             |(decimal, rounded, exact)| {
+                // A float's last digits are noise, as in 0.30000000000000004.
+                let is_noisy =
+                    decimal.as_ref().is_some_and(|decimal| decimal.is_float() && decimal.places > 10);
                 decimal.and_then(|decimal| decimal.rounding_error()).is_some_and(|error| {
                     self.holds(&[exact], |evaluator| {
-                        Ok(never_terminates(evaluator, exact)?
+                        Ok((is_noisy || never_terminates(evaluator, exact)?)
                             && is_within(evaluator, exact, rounded, &error)?)
                     })
                 })

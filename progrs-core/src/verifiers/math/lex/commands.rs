@@ -83,7 +83,9 @@ pub fn command(name: &str) -> Option<Meaning> {
         "displaystyle" | "textstyle" | "scriptstyle" | "quad" | "qquad" | "space" | "enspace"
         | "thinspace" | "big" | "Big" | "bigg" | "Bigg" | "middle" | "limits" | "nolimits" | "rm" | "bf"
         | "it" | "large" | "Large" | "huge" | "Huge" | "small" | "strut" | "allowbreak" | "hline"
-        | "therefore" | "checkmark" => {
+        | "therefore" | "checkmark" | "noindent" | "indent" | "hfill" | "hfil" | "vfill" | "par"
+        | "smallskip" | "medskip" | "bigskip" | "centering" | "newpage" | "clearpage" | "pagebreak"
+        | "linebreak" | "nonumber" | "notag" | "normalsize" | "footnotesize" | "qed" | "blacksquare" => {
             return Some(Meaning::Nothing);
         }
         "begin" => return Some(Meaning::Begin),

@@ -114,7 +114,10 @@ impl Lexer<'_> {
     fn is_unit(&mut self, run: &str, start: usize) -> bool {
         let in_fraction = self.in_text() && self.tokens.last().is_some_and(|last| last.is_any("{"));
         let after_word = self.tokens.last().and_then(Token::word);
-        if !(self.after_value() || in_fraction)
+        let in_brackets =
+            matches!(&self.tokens[..], [.., Token::Number(_) | Token::Symbol('}'), Token::Symbol('(')])
+                && self.rest().starts_with([')', '}', '/', '^']);
+        if !(self.after_value() || in_fraction || in_brackets)
             || after_word.is_some_and(|word| words::is_keyword(word) && !matches!(word, "per" | "in" | "min"))
             || !units::is_symbol(run)
         {
@@ -136,7 +139,7 @@ impl Lexer<'_> {
         if self.in_text() || in_compound || run.len() > 1 && !PRODUCT_LIKE.contains(&run) {
             return true;
         }
-        let spaced = self.text[..start].ends_with([' ', '~', ',', ';']);
+        let spaced = self.text[..start].trim_end_matches('(').ends_with([' ', '~', ',', ';']);
         spaced && self.doubt(Doubt::BareUnit)
     }
 
@@ -178,6 +181,11 @@ impl Lexer<'_> {
             && after.starts_with(' ')
         {
             return after[1..].starts_with(|c: char| c.is_ascii_alphanumeric());
+        }
+        let is_hyphenated = matches!(&self.tokens[..], [.., Token::Word(_), Token::Symbol('-')])
+            && before.strip_suffix('-').is_some_and(|first| first.ends_with(char::is_alphabetic));
+        if is_hyphenated && run.len() > 1 && !glued {
+            return true;
         }
         let in_formula = glued
             || before.trim_end().ends_with(['+', '-', '*', '/', '^', ')'])

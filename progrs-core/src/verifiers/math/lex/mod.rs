@@ -51,7 +51,8 @@ impl Doubts {
 /// The tokens of `text`, with the second meaning of each of `second`, and the doubts that were met.
 pub fn lex(text: &str, second: Doubts) -> (Vec<Token>, Doubts) {
     let text = unicode::simplify(text);
-    let mut lexer = Lexer { text: &text, second, ..Lexer::default() };
+    let quoted = text.trim().strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let mut lexer = Lexer { text: quoted.unwrap_or(&text), second, ..Lexer::default() };
     while let Some(c) = lexer.rest().chars().next() {
         match c {
             '\\' => lexer.backslash(),
@@ -201,6 +202,7 @@ impl<'a> Lexer<'a> {
             'π' => self.symbol('π'),
             'Α'..='ω' | 'ℏ' => self.greek(c),
             'ℝ' | 'ℤ' | 'ℕ' | 'ℚ' | 'ℂ' => self.symbol(c),
+            '万' | '亿' => self.tokens.push(Token::Word(c.into())),
             _ if c.is_whitespace() => {}
             _ if c.is_alphabetic() => {
                 let word = format!("{c}{}", self.take_while(char::is_alphabetic));
@@ -251,6 +253,7 @@ impl<'a> Lexer<'a> {
         self.at -= name.len() - length;
         match meaning {
             Meaning::Token(Token::Letter(letter)) => self.greek(letter),
+            Meaning::Token(Token::Symbol(ROW)) if self.environments.last() != Some(&true) => self.symbol(','),
             Meaning::Token(token) => self.push(token, &name[..length]),
             Meaning::Nothing => {}
             Meaning::Text | Meaning::Transparent => {

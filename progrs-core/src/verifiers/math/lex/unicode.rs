@@ -7,6 +7,9 @@ const SUBSCRIPTS: (&str, &str) = ("₀₁₂₃₄₅₆₇₈₉₊₋ₙᵢₖ
 const FRACTIONS: &str = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅐⅛⅜⅝⅞⅑";
 const NUMERATORS: &str = "11213123415113571";
 const DENOMINATORS: &str = "23344555566788889";
+/// The zero of each script whose digits are read, from Arabic to Mongolian. The other nine follow it.
+const ZEROS: [char; 17] =
+    ['\u{660}', '\u{6f0}', '०', '০', '੦', '૦', '୦', '௦', '౦', '೦', '൦', '๐', '໐', '༠', '၀', '០', '᠐'];
 
 /// `text` with scripts, fractions and look-alike characters in their ASCII or LaTeX form.
 pub fn simplify(text: &str) -> Cow<'_, str> {
@@ -60,9 +63,9 @@ fn plain(c: char) -> char {
         '−' | '–' | '—' | '‐' | '‑' => '-',
         '×' | '·' | '⋅' | '∙' | '∗' | '•' => '*',
         '∕' | '⁄' => '/',
-        '′' | '’' => '\'',
+        '′' | '’' | '‘' => '\'',
         '∶' => ':',
-        '。' => '.',
+        '。' | '٫' => '.',
         'º' | '˚' | '∘' => '°',
         '⩽' | '≦' => '≤',
         '⩾' | '≧' => '≥',
@@ -85,6 +88,11 @@ fn plain(c: char) -> char {
             past => char::from(past as u8 - 26 - b'A' + b'a'),
         },
         _ if c.is_whitespace() => ' ',
+        _ if let Some(&zero) =
+            ZEROS.iter().find(|&&zero| (zero as u32..zero as u32 + 10).contains(&c.into())) =>
+        {
+            shifted(zero, b'0', 10)
+        }
         _ => c,
     }
 }

@@ -26,6 +26,9 @@ const MAX_STEPS: usize = 20_000;
 pub fn parse(tokens: &[Token]) -> Option<Node> {
     let end = tokens.iter().rposition(|token| !token.is_any(".,;"))?;
     let tokens = without_declaration(&tokens[..=end]);
+    if let Some(matrix) = shorthand::matrix_with_semicolons(tokens) {
+        return parse_list(&matrix);
+    }
     if let Some((letter, value)) = choice(tokens) {
         return Some(Node::new(Kind::Choice(letter), Vec::from_iter(parse_list(value))));
     }

@@ -98,13 +98,14 @@ impl<'a> Parser<'a> {
         (top.whole()? < bottom.whole()? && !is_raised).then(|| top.over(bottom))
     }
 
-    /// The rest of `0.1\overline{6}`, `0.\dot{1}4\dot{2}`, `0.(3)` or `0.333…`.
+    /// The rest of `0.1\overline{6}`, `0.\dot{1}4\dot{2}`, `0.(3)`, `0.333…` or "0.3 repeating".
     fn repetition(&mut self, digits: &str) -> Option<Node> {
         let braced = |parser: &mut Self| match parser.eat("{") {
             Some(_) => parser.digits().filter(|_| parser.eat("}").is_some()),
             None => parser.digits(),
         };
-        let block = match self.eat("‾˙(…")? {
+        let is_said = self.eat_word(&["repeating", "recurring"]).is_some();
+        let block = match if is_said { '…' } else { self.eat("‾˙(…")? } {
             OVERLINE => braced(self)?.to_owned(),
             DOT => {
                 let first = braced(self)?;
@@ -123,8 +124,10 @@ impl<'a> Parser<'a> {
                 let (_, places) = digits.split_once('.')?;
                 let mut blocks =
                     (1..=places.len().min(24) / 2).map(|length| &places[places.len() - length..]);
-                blocks
-                    .find(|block| places.ends_with(&block.repeat(if block.len() == 1 { 3 } else { 2 })))?
+                let times = |block: &str| if block.len() == 1 && !is_said { 3 } else { 2 };
+                // "0.6 repeating" has one meaning, and "0.16 repeating" two.
+                let only = Some(places).filter(|places| is_said && places.len() == 1);
+                only.or_else(|| blocks.find(|block| places.ends_with(&block.repeat(times(block)))))?
                     .to_owned()
             }
         };

@@ -3,7 +3,7 @@
 use super::Parser;
 use crate::verifiers::math::lex::token::{FRACTION, Function, Token};
 use crate::verifiers::math::node::{Kind, Node};
-use crate::verifiers::math::units::Unit;
+use crate::verifiers::math::units::{self, Unit};
 use crate::verifiers::math::words;
 
 const CURRENCIES: &str = "$€£¥₹¢";
@@ -142,7 +142,16 @@ impl Parser<'_> {
             }
             count += 1;
             let is_last = self.rest().get(1).and_then(Token::word).is_none();
-            if count > MAX_UNIT_WORDS || words::alters_value(word) || is_last && words::is_property(word) {
+            // "Third graders" are no thirds.
+            let is_rank = words::ordinal(word).is_some()
+                && self.rest().get(1).and_then(Token::word).is_some_and(|noun| {
+                    matches!(noun, "grade" | "place" | "class")
+                        || noun.ends_with('s') && !units::is_symbol(noun)
+                });
+            if count > MAX_UNIT_WORDS
+                || words::alters_value(word) && !is_rank
+                || is_last && words::is_property(word)
+            {
                 return None;
             }
             self.advance(1);

@@ -1,7 +1,7 @@
 //! Lists that are not written out: `1, 2, …, 9` and "(1, 2, 3) and its permutations".
 
 use super::Parser;
-use crate::verifiers::math::lex::token::Token;
+use crate::verifiers::math::lex::token::{MATRIX_CLOSE, MATRIX_OPEN, ROW, Token};
 use crate::verifiers::math::node::{Kind, Node};
 
 /// The most items that a shorthand may stand for.
@@ -86,4 +86,18 @@ pub fn permutations(tuples: Node) -> Option<Node> {
         }
     }
     Some(Node::join(Kind::List { or: false }, all))
+}
+
+/// The tokens of `[2, 1; 0, 3]` as those of a matrix. Without a comma it would be an interval, as `[0; 1]` is.
+pub fn matrix_with_semicolons(tokens: &[Token]) -> Option<Vec<Token>> {
+    let [Token::Symbol('['), inside @ .., Token::Symbol(']')] = tokens else { return None };
+    let has = |symbols| inside.iter().any(|token| token.is_any(symbols));
+    let entry = |token: &Token| match token {
+        Token::Symbol(',') => Token::Symbol('&'),
+        Token::Symbol(';') => Token::Symbol(ROW),
+        other => other.clone(),
+    };
+    let (open, close) = (Token::Symbol(MATRIX_OPEN), Token::Symbol(MATRIX_CLOSE));
+    (has(",") && has(";") && !has("[]"))
+        .then(|| [open].into_iter().chain(inside.iter().map(entry)).chain([close]).collect())
 }

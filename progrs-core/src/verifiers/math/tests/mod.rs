@@ -131,3 +131,16 @@ fn a_scale_after_the_box_is_a_unit_if_the_problem_asks_in_it() {
         |problem| Math::default().grade_for(problem, "5", r"\boxed{5} million people").is_correct();
     assert_eq!(["How many people, in millions?", "How many people?"].map(is_right), [true, false]);
 }
+
+/// Kinds of fault that were seen in public data sets and bug reports. The rows are ours, and model-labelled.
+#[test]
+fn faults() {
+    for line in include_str!("faults.jsonl").lines() {
+        let row: serde_json::Value = serde_json::from_str(line).unwrap();
+        let [problem, gold, response] =
+            ["problem", "gold", "response"].map(|key| row[key].as_str().unwrap_or(""));
+        for math in [Math::default(), LENIENT] {
+            assert_eq!(row["label"], math.grade_for(problem, gold, response).is_correct(), "{line}");
+        }
+    }
+}
