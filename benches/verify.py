@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,7 +62,15 @@ def seconds(arguments: list[str], runs: int) -> float:
 
 
 def speed(progrs: str, data: Path) -> None:
-    path = data / "verifier" / FILES[0]
+    with tempfile.TemporaryDirectory() as folder:
+        speed_in(Path(folder), progrs, data)
+
+
+def speed_in(folder: Path, progrs: str, data: Path) -> None:
+    """Our rows have their problems, which the solutions go through in order."""
+    path, problems = folder / FILES[0], cycle(read_rows(data / "problems/math500.jsonl"))
+    rows = [{**row, "problem": next(problems)["problem"]} for row in read_rows(data / "verifier" / FILES[0])]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     os.sched_setaffinity(0, CORES[:1])
     verdicts, theirs = math_verify(path)
     print(f"Math-Verify, 1 core: {len(verdicts) / theirs:,.0f} rows/s")
@@ -70,13 +79,12 @@ def speed(progrs: str, data: Path) -> None:
         print(
             f"progrs ({mode}), 1 core: {len(verdicts) / ours:,.0f} rows/s, {theirs / ours:.0f} times as many"
         )
-    with tempfile.TemporaryDirectory() as folder:
-        copies, longer = 20, Path(folder) / path.name
-        longer.write_bytes(path.read_bytes() * copies)
-        for count in sorted({1, len(CORES)}):
-            os.sched_setaffinity(0, CORES[:count])
-            rate = copies * len(verdicts) / seconds(command(progrs, longer, "strict"), runs=5)
-            print(f"progrs (strict), {copies} copies, {count} of {len(CORES)} cores: {rate:,.0f} rows/s")
+    copies, longer = 20, folder / "copies.jsonl"
+    longer.write_bytes(path.read_bytes() * copies)
+    for count in sorted({1, len(CORES)}):
+        os.sched_setaffinity(0, CORES[:count])
+        rate = copies * len(verdicts) / seconds(command(progrs, longer, "strict"), runs=5)
+        print(f"progrs (strict), {copies} copies, {count} of {len(CORES)} cores: {rate:,.0f} rows/s")
 
 
 def python(_: str, data: Path) -> None:
